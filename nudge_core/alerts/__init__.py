@@ -1,0 +1,1 @@
+"""Evidence to ranked, paced messages."""

@@ -1,0 +1,96 @@
+"""Rules as data: a shipped set, and the user's changes to it."""
+
+import re
+import tomllib
+from importlib.resources import files
+from string import Template
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from nudge_core.alerts.settings import AlertSettings
+from nudge_core.settings import Settings, explain_invalid, require_known, unknown
+from nudge_core.taxonomy import AMOUNTS, Taxonomy
+
+
+class Case(Settings):
+    """One way for a rule to fire. Conditions and figures are SQL over the rule's source and the `situation`."""
+
+    when: tuple[str, ...] = Field(min_length=1)
+    message: str | None = None
+    story: str | None = None
+    own: str = "recent"
+    reference: str = "usual"
+    months: str = "period_months"
+    stake: str = "recent - usual"
+
+
+class Rule(Case):
+    id: str = Field(pattern=r"^[a-z][a-z0-9_]*$")
+    topic: str = Field(pattern=r"^[a-z][a-z0-9_]*$")
+    kind: Literal["warning", "fact", "tip", "praise"] = "warning"
+    severity: int = Field(3, ge=1, le=5)
+    cooldown_months: int = Field(ge=0, le=36)
+    source: Literal["evidence", "recurring_payments", "repeated_charges"] = "evidence"
+    variable: str | None = None
+    limits: dict[str, float] = Field(default_factory=dict)
+    otherwise: Case | None = None
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.source == "evidence" and self.variable is None:
+            raise ValueError("it needs a `variable`")
+        used = {name for case in self.cases for text in case.when for name in Template(text).get_identifiers()}
+        require_known("limit", used, self.limits)
+        return self
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return (self,) if self.otherwise is None else (self, self.otherwise)
+
+    def conditions(self, case: Case) -> list[str]:
+        """Someone with no transaction in the month gets no alert from any rule."""
+        limits = {key: f"({value:g})" if value < 0 else f"{value:.12g}" for key, value in self.limits.items()}
+        return ["is_active", *(Template(text).safe_substitute(limits) for text in case.when)]
+
+
+def _changed(rule: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Limits and the second case are changed key by key. New conditions replace both cases."""
+    if "when" in changes:
+        rule = {key: value for key, value in rule.items() if key != "otherwise"}
+    elif rule:
+        require_known("limit", changes.get("limits", {}), rule.get("limits", {}))
+    nested = {key: {**rule.get(key, {}), **changes[key]} for key in ("limits", "otherwise") if key in changes}
+    return {**rule, **changes, **nested}
+
+
+def load_rules(settings: AlertSettings, taxonomy: Taxonomy) -> list[Rule]:
+    """Every rule of the chosen set and of the configuration, those that are switched off included."""
+    shipped = tomllib.loads((files(__package__) / "rule_sets" / f"{settings.rule_set}.toml").read_text("utf-8"))
+    changes = dict(settings.rules)
+    family = _changed(shipped.pop("excess"), changes.pop("excess", {}))
+    for category in family.pop("categories", taxonomy.spending):
+        if category in taxonomy.spending and category not in taxonomy.protected:
+            shipped[f"excess_{category}"] = {**family, "topic": category, "variable": category}
+    variables = AMOUNTS + taxonomy.spending
+    shipped = {key: rule for key, rule in shipped.items() if rule.get("variable", "revenue") in variables}
+
+    rules = []
+    for key in {**shipped, **changes}:
+        if key not in shipped and "when" not in changes[key]:
+            raise ValueError(unknown("rule", key, shipped) + " (a new rule needs `when`)")
+        try:
+            spec = _changed(shipped.get(key, {}), changes.get(key, {}))
+            rule = Rule(**{"id": key, "topic": key, "cooldown_months": settings.cooldown_months, **spec})
+            require_known("variable", [rule.variable] if rule.variable else [], variables)
+        except ValidationError as error:
+            raise ValueError(f"rule {key}: {explain_invalid(error)}") from None
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"rule {key}: {error}") from None
+        rules.append(rule)
+    return rules
+
+
+def columns_in(condition: str, columns: list[str]) -> list[str]:
+    return [word for word in dict.fromkeys(re.findall(r"\w+", condition)) if word in columns]

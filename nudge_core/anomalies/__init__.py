@@ -1,0 +1,1 @@
+"""Who departs from their peers and from their own past."""

@@ -1,0 +1,79 @@
+"""Who each customer is compared with, and the amounts that are compared."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nudge_core import arrays
+from nudge_core.arrays import Array
+from nudge_core.features.series import Panel
+from nudge_core.taxonomy import AMOUNTS, Taxonomy
+
+EVERYONE = -1
+# Interest on a balance is not an income to judge spending by.
+MIN_INCOME_TO_SPENDING = 0.25
+
+
+def pool_segments(values: Array, segments: Array, min_peers: int) -> dict[int, Array]:
+    """The rows that are each segment's peers: its own, and the nearest segments' until there are `min_peers`."""
+    ids, sizes = np.unique(segments, return_counts=True)
+    centres = np.array([values[segments == segment].mean(axis=0) for segment in ids]).reshape(-1, values.shape[1])
+    pools = {EVERYONE: np.arange(len(segments))}
+    for index, distances in enumerate(arrays.squared_distances(centres, centres)):
+        distances[index] = -1
+        nearest_first = np.argsort(distances, kind="stable")
+        enough = np.searchsorted(sizes[nearest_first].cumsum(), min_peers) + 1
+        pools[int(ids[index])] = np.flatnonzero(np.isin(segments, ids[nearest_first[:enough]]))
+    return pools
+
+
+def panel_variables(taxonomy: Taxonomy) -> tuple[str, ...]:
+    return AMOUNTS + tuple(f"{category}_spent" for category in taxonomy.spending)
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Customers by variables by months: the five amounts, then spending by category.
+
+    `scale` is what an amount is material against: mean income, or mean spending where there is no income.
+    """
+
+    variables: tuple[str, ...]
+    amounts: Array
+    scale: Array
+    has_income: Array
+    stated_income: Array
+
+    def __len__(self) -> int:
+        return len(self.amounts)
+
+    def __getitem__(self, variable: str) -> Array:
+        return self.amounts[:, self.variables.index(variable)]
+
+    def take(self, rows: Array) -> "Budgets":
+        parts = (self.amounts, self.scale, self.has_income, self.stated_income)
+        return Budgets(self.variables, *(part[rows] for part in parts))
+
+    @property
+    def months(self) -> Array:
+        return arrays.present(self.amounts[:, 0])
+
+    @property
+    def spent(self) -> Array:
+        """Spending by category, with a net refund as zero."""
+        return np.maximum(self.amounts[:, len(AMOUNTS) :], 0)
+
+
+def budgets(panel: Panel, skip_first: Array, min_scale: float = 0.0) -> Budgets:
+    """`skip_first` marks customers whose first month is left out, as it is seldom a whole one."""
+    partial = (panel.months_since("first_month") == 0) & skip_first[:, None]
+    amounts = np.where(partial[:, None, :], np.nan, panel.values)
+    revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
+    has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
+    return Budgets(
+        variables=tuple(variable.removesuffix("_spent") for variable in panel.variables),
+        amounts=amounts,
+        scale=np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)),
+        has_income=has_income,
+        stated_income=panel.customers.income.to_numpy(dtype=float),
+    )

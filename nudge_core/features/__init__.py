@@ -1,0 +1,1 @@
+"""Transactions to monthly aggregates, and windows of those to one row per customer."""

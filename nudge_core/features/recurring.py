@@ -1,0 +1,145 @@
+"""Recurring payments by merchant, cadence and amount, and charges that look made twice.
+
+Each month's result is also the state that the next month continues, so old transactions are never read again.
+"""
+
+from datetime import date
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.months import shift
+from nudge_core.taxonomy import Taxonomy
+
+# Days between charges, and charges in a year.
+CADENCES = {"weekly": (6, 8, 52), "fortnightly": (13, 15, 26), "monthly": (26, 35, 12), "quarterly": (85, 97, 4)}
+CHARGES_TO_CONFIRM = 3
+MEMORY_DAYS = 100
+MAX_PRICE_FACTOR = 2
+REPEAT_MEMORY_MONTHS = 12
+
+NO_STATE = """
+    SELECT '' AS customer_id, '' AS merchant, '' AS category, '' AS cadence, 0::DECIMAL(18, 6) AS price,
+        0 AS charges, 0 AS charges_at_price, false AS is_recurring, current_date AS first_seen,
+        current_date AS streak_start, current_date AS last_charge, current_date AS last_repeat
+    LIMIT 0
+"""
+
+
+def merchant_charges(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+    """One row for each customer, merchant and size of charge in a month."""
+    return sql.query(
+        con,
+        f"""
+        SELECT customer_id, merchant, abs(amount) AS price, min(category) AS category,
+            count(*) FILTER (amount < 0)::INTEGER AS charges, count(*) FILTER (amount > 0)::INTEGER AS refunds,
+            min("timestamp") FILTER (amount < 0) AS first_at, max("timestamp") FILTER (amount < 0) AS last_at,
+            charges > 1 AND (first_at::DATE = last_at::DATE OR last_at - first_at <= INTERVAL 1 HOUR) AS is_repeat,
+            count(order_id) > 0 AND min(order_id) = max(order_id) AS is_one_order
+        FROM transactions
+        WHERE merchant IS NOT NULL AND amount <> 0 AND category IN {sql.literals(taxonomy.spending)}
+        GROUP BY customer_id, merchant, price
+        """,
+        transactions=transactions,
+    )
+
+
+def _cadence(days: str) -> str:
+    cases = " ".join(f"WHEN {days} BETWEEN {low} AND {high} THEN '{name}'" for name, (low, high, _) in CADENCES.items())
+    return f"CASE {cases} END"
+
+
+def follow_merchants(con: sql.Connection, charges: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
+    """One row for each customer and merchant that was paid lately, with the run of regular charges so far."""
+    end = sql.literal(shift(month, 1))
+    per_year = " ".join(f"WHEN '{name}' THEN {count}" for name, (_, _, count) in CADENCES.items())
+    return sql.query(
+        con,
+        f"""
+        WITH this_month AS (
+            -- A charge that was doubled on one day is one instalment.
+            SELECT customer_id, merchant, min(category) AS category, count(*) AS prices, max(price) AS price,
+                sum(if(is_repeat, 1, charges))::INTEGER AS paid, min(first_at)::DATE AS first_day,
+                max(last_at)::DATE AS last_day, bool_or(is_repeat) AS has_repeat
+            FROM charges WHERE charges > 0 GROUP BY customer_id, merchant
+        ),
+        compared AS (
+            SELECT now.*, was.cadence AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price,
+                was.first_seen, was.streak_start, was.last_repeat, coalesce(was.is_recurring, false) AS was_recurring,
+                {_cadence("round((last_day - first_day) / nullif(paid - 1, 0))")} AS inner_cadence,
+                {_cadence("(first_day - was.last_charge)")} AS gap_cadence,
+                prices = 1 AND (paid = 1 OR inner_cadence IS NOT NULL) AS is_regular,
+                coalesce(
+                    is_regular AND was.charges > 0 AND gap_cadence = coalesce(old_cadence, gap_cadence)
+                    AND gap_cadence = coalesce(inner_cadence, gap_cadence)
+                    AND now.price BETWEEN was.price / {MAX_PRICE_FACTOR} AND was.price * {MAX_PRICE_FACTOR}
+                    AND (now.price = was.price OR was.is_recurring), false
+                ) AS continues
+            FROM this_month AS now LEFT JOIN earlier AS was USING (customer_id, merchant)
+        ),
+        updated AS (
+            SELECT customer_id, merchant, category,
+                CASE WHEN continues THEN gap_cadence WHEN is_regular THEN inner_cadence END AS cadence, price,
+                CASE WHEN continues THEN charges + paid WHEN is_regular THEN paid ELSE 0 END AS run,
+                CASE WHEN continues AND price = old_price THEN charges_at_price + paid ELSE paid END AS at_price,
+                run >= {CHARGES_TO_CONFIRM} AS is_recurring, coalesce(first_seen, first_day) AS since,
+                if(continues, streak_start, first_day) AS started, last_day,
+                if(has_repeat, last_day, last_repeat) AS repeated,
+                is_recurring AND NOT (continues AND was_recurring) AND started = since AS is_new,
+                CASE WHEN continues AND price <> old_price AND charges_at_price >= 2 THEN old_price END AS was_price
+            FROM compared
+        ),
+        state AS (
+            SELECT customer_id, merchant, category, cadence, price::DECIMAL(18, 6) AS price, run AS charges,
+                at_price AS charges_at_price, is_recurring, since AS first_seen, started AS streak_start,
+                last_day AS last_charge, repeated AS last_repeat, is_new, was_price::DECIMAL(18, 6) AS previous_price
+            FROM updated
+            UNION ALL
+            SELECT customer_id, merchant, category, cadence, price, charges, charges_at_price,
+                is_recurring AND {end} - last_charge <= 10 + 365 / CASE cadence {per_year} END,
+                first_seen, streak_start, last_charge, last_repeat, false, NULL
+            FROM earlier ANTI JOIN this_month USING (customer_id, merchant)
+            WHERE {end} - last_charge <= {MEMORY_DAYS}
+                OR last_repeat >= {sql.literal(shift(month, -REPEAT_MEMORY_MONTHS))}
+        )
+        SELECT *, CASE cadence {per_year} END AS charges_per_year FROM state
+        """,
+        charges=charges,
+        earlier=con.sql(NO_STATE) if earlier is None else earlier,
+    )
+
+
+def merchant_repeats(con: sql.Connection, charges: sql.Table) -> pa.Table:
+    """For each merchant in a month, how often a charge is followed by an equal one on the same day."""
+    return sql.query(
+        con,
+        """SELECT merchant, count(*) AS occasions, count(*) FILTER (is_repeat) AS repeats
+           FROM charges WHERE charges > 0 GROUP BY merchant""",
+        charges=charges,
+    )
+
+
+def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table | None) -> pa.Table:
+    """One row for each set of equal charges on one day, with what is needed to tell a mistake from a habit."""
+    return sql.query(
+        con,
+        """
+        WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order)
+        SELECT customer_id, merchant, repeats.category, repeats.price, repeats.charges, refunds,
+            last_at::DATE AS charge_date,
+            count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat IS NOT NULL)::INTEGER
+                AS own_other_repeats
+        FROM repeats LEFT JOIN earlier USING (customer_id, merchant)
+        """,
+        charges=charges,
+        earlier=con.sql(NO_STATE) if earlier is None else earlier,
+    )
+
+
+def recurring_payments(con: sql.Connection, history: sql.Table) -> pa.Table:
+    """The part of `follow_merchants` that is confirmed, and hasn't lapsed."""
+    return sql.query(
+        con,
+        "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring",
+        history=history,
+    )

@@ -1,0 +1,91 @@
+"""The monthly variables of method A (Menezes and Lopes), and a trailing window of them as one array."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.arrays import Array
+from nudge_core.taxonomy import Taxonomy
+
+
+def monthly_series(con: sql.Connection, ledger: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+    """One row for each customer with a transaction in the month.
+
+    Amounts are net of refunds, so they can be negative. Shares count only categories with net spending.
+    """
+
+    def total(categories: Sequence[str], column: str = "amount") -> str:
+        return f"coalesce(sum({column}) FILTER (category IN {sql.literals(categories)}), 0)"
+
+    def positive(categories: Sequence[str]) -> str:
+        return "(" + " + ".join(["0", *(f"greatest({category}_spent, 0)" for category in categories)]) + ")"
+
+    spent = [f"{category}_spent" for category in taxonomy.spending]
+    sums = ", ".join(f"-{total([category])} AS {category}_spent" for category in taxonomy.spending)
+    shares = ", ".join(
+        f"coalesce({positive(members)} / nullif({positive(taxonomy.spending)}, 0), 0) AS {share}"
+        for share, members in taxonomy.shares.items()
+    )
+    return sql.query(
+        con,
+        f"""
+        WITH totals AS (
+            SELECT customer_id, {total(["income"])} AS revenue, -{total(taxonomy.spending)} AS expenses,
+                -{total(["investment"])} AS investments, -{total(taxonomy.spending, "card_amount")} AS card_expenses,
+                {sums}
+            FROM ledger GROUP BY customer_id
+        )
+        SELECT customer_id, revenue, expenses, revenue - expenses AS result, investments, card_expenses,
+            {shares}, {", ".join(spent)}
+        FROM totals
+        """,
+        ledger=ledger,
+    )
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Customers by variables by months, oldest month first.
+
+    Months before a customer's first transaction are NaN. Later months without a transaction are zero.
+    """
+
+    customers: pd.DataFrame
+    variables: tuple[str, ...]
+    months: tuple[date, ...]
+    values: Array
+
+    def __getitem__(self, variable: str) -> Array:
+        return self.values[:, self.variables.index(variable)]
+
+    def months_since(self, column: str) -> Array:
+        """For each customer and month, how long after the customer's month in `column` that is."""
+        own = self.customers[column].to_numpy().astype("datetime64[M]")
+        return (np.array(self.months, dtype="datetime64[M]") - own[:, None]).astype(int)
+
+
+def build_panel(
+    con: sql.Connection, series: sql.Table, customers: sql.Table, months: Sequence[date], variables: Sequence[str]
+) -> Panel:
+    """Everyone with a transaction in `months`. `series` holds those months' rows, with a `month` column."""
+    first = sql.literal(months[0])
+    people = sql.query_frame(
+        con, f"SELECT * FROM customers WHERE last_month >= {first} ORDER BY customer_id", customers=customers
+    )
+    cells = sql.query(
+        con,
+        f"""SELECT person, date_diff('month', {first}, month) AS step, {", ".join(f"{v}::DOUBLE" for v in variables)}
+            FROM series JOIN people USING (customer_id)""",
+        series=series,
+        people=pa.table({"customer_id": pa.array(people.customer_id, pa.string()), "person": np.arange(len(people))}),
+    )
+    person, step, *columns = (column.to_numpy() for column in cells.columns)
+    panel = Panel(people, tuple(variables), tuple(months), np.zeros((len(people), len(variables), len(months))))
+    panel.values[person, :, step] = np.column_stack(columns)
+    np.copyto(panel.values, np.nan, where=(panel.months_since("first_month") < 0)[:, None, :])
+    return panel

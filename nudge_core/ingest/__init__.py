@@ -1,0 +1,1 @@
+"""Rows as the bank wrote them, to typed transactions and customers."""

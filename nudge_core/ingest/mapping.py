@@ -1,0 +1,130 @@
+"""How a bank's columns and codes map onto ours."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import ClassVar, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator, model_validator
+
+from nudge_core import sql
+from nudge_core.errors import SourceError
+from nudge_core.settings import Settings, require_known
+
+TEXT_COLUMNS = ("transaction_id", "order_id", "merchant", "mcc", "channel", "entry_mode", "state", "country")
+TRANSACTION_COLUMNS = ("customer_id", "timestamp", "amount", "category", "instrument", *TEXT_COLUMNS)
+ATTRIBUTES = {
+    "birth_date": "DATE",
+    "age": "DOUBLE",
+    "gender": "VARCHAR",
+    "marital_status": "VARCHAR",
+    "education": "DOUBLE",
+    "income": "DECIMAL(18, 2)",
+    "income_profile": "DOUBLE",
+    "customer_since": "DATE",
+    "accounts": "DOUBLE",
+    "locale": "VARCHAR",
+}
+
+
+class Expression(Settings):
+    sql: str
+
+
+class Source(Settings):
+    """Where a table's files are, and how to read them."""
+
+    fields: ClassVar[tuple[str, ...]] = ()
+
+    path: str | tuple[str, ...]
+    table: str | None = None
+    tables: dict[str, str] = Field(default_factory=dict)
+    query: str | None = None
+    columns: dict[str, str | Expression] = Field(default_factory=dict)
+    encoding: str | None = None
+    date_format: str | None = None
+    decimal_mark: Literal[".", ","] | None = None
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        require_known("column", self.columns, self.fields)
+        return self
+
+
+class TransactionSource(Source):
+    fields = (*TRANSACTION_COLUMNS, "debit", "credit", "money_in", "currency")
+
+    categories: dict[str, str] = Field(default_factory=dict)
+    spending_is_positive: bool = False
+    decimals: int = Field(2, ge=0, le=6)
+
+
+class CustomerSource(Source):
+    fields = ("customer_id", "as_of", *ATTRIBUTES)
+
+    levels: dict[Literal["education", "income_profile"], tuple[str, ...]] = Field(default_factory=dict)
+
+
+class Zoned(Settings):
+    timezone: str | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, zone: str | None) -> str | None:
+        try:
+            ZoneInfo(zone or "UTC")
+        except (ZoneInfoNotFoundError, ValueError):
+            raise ValueError(f"{zone!r} is not a time zone; write it like America/Sao_Paulo") from None
+        return zone
+
+
+def fold(text: str) -> str:
+    """A header or code without its case, spacing and punctuation: ` Customer ID` is `customer_id`."""
+    return re.sub(r"[\W_]+", "", text.casefold()) or text.strip()
+
+
+def select_fields(source: Source, available: Collection[str], required: Collection[str]) -> dict[str, str]:
+    """The SQL expression for each of our fields that the source has."""
+    found: dict[str, str] = {}
+    for field in source.fields:
+        wanted = source.columns.get(field, field)
+        if isinstance(wanted, Expression):
+            found[field] = f"({wanted.sql})"
+            continue
+        matches = [wanted] if wanted in available else [c for c in available if fold(c) == fold(wanted)]
+        if len(matches) > 1:
+            raise SourceError(f"the columns {' and '.join(map(repr, matches))} could both be {field}; map one by name")
+        if matches:
+            found[field] = sql.name(matches[0])
+        elif field in required or field in source.columns:
+            raise SourceError(missing_column(field, wanted, available))
+    return found
+
+
+def missing_column(field: str, wanted: str, available: Collection[str]) -> str:
+    columns = ", ".join(column for column in available if column != "source_row")
+    return f'there is no column {wanted!r}; name it under `columns` as {field} = "..." (the columns are: {columns})'
+
+
+def as_text(column: str, kind: str) -> str:
+    """Trimmed text, NULL when blank. A whole number that was saved as a float loses its `.0`."""
+    if kind in ("DOUBLE", "FLOAT") or kind.startswith("DECIMAL"):
+        return (
+            f"CASE WHEN NOT isfinite({column}) THEN NULL WHEN {column} = trunc({column}) "
+            f"THEN try_cast({column} AS HUGEINT)::VARCHAR ELSE {column}::VARCHAR END"
+        )
+    # trim() copies its text, so only the few values that need it go through it.
+    text = f"{column}::VARCHAR"
+    edges = f"[ascii({text}), ascii(right({text}, 1))]"
+    return (
+        f"CASE WHEN {edges}[1] BETWEEN 33 AND 126 AND {edges}[2] BETWEEN 33 AND 126 THEN {text} "
+        f"ELSE nullif(trim({text}, ' \t\r\n\u00a0'), '') END"
+    )
+
+
+def lookup(column: str, table: Mapping[str, str]) -> str:
+    """SQL that translates the exact values in `table`, and gives NULL for others."""
+    if not table:
+        return "NULL::VARCHAR"
+    keys, values = sql.literals(table), sql.literals(table.values())
+    return f"({values})[list_position({keys}, {column})]"

@@ -1,0 +1,1 @@
+"""What the month's results look like, and what the messages achieved."""

@@ -1,0 +1,1 @@
+"""Customers to named groups whose ids last from month to month."""

@@ -1,0 +1,122 @@
+"""HDBSCAN on a UMAP embedding, tuned by DBCV over 324 combinations.
+
+UMAP's own `transform` depends on which rows come together, so later customers take the label of their nearest
+fitted neighbour instead.
+"""
+
+import warnings
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from nudge_core import arrays
+from nudge_core.arrays import Array, Model
+from nudge_core.segmentation.algorithms.interface import (
+    NOISE,
+    Algorithm,
+    Parameters,
+    Points,
+    Trial,
+    cluster_counts,
+    keep_sample,
+    nearest_members,
+)
+
+DEFAULTS = {
+    "n_components": 2,
+    "n_neighbors": 10,
+    "min_dist": 0.01,
+    "min_cluster_size": 30,
+    "min_samples": 3,
+    "min_trustworthiness": 0.8,
+}
+EMBEDDINGS = {"n_neighbors": (10, 15, 30), "n_components": (2, 5, 10), "min_dist": (0.0, 0.01, 0.1)}
+CLUSTERINGS = {"min_samples": (3, 5, 10), "min_cluster_size": (15, 30, 50, 100)}
+EPOCHS = 200
+
+
+def _neighbours(values: Array) -> tuple[Array, Array]:
+    """Everyone in order of distance from each point, itself first. One exact graph serves every embedding."""
+    distances = np.sqrt(arrays.squared_distances(values, values))
+    np.fill_diagonal(distances, -1)
+    order = np.argsort(distances, axis=1, kind="stable")
+    return order, np.take_along_axis(distances, order, axis=1).clip(0)
+
+
+def _embed(values: Array, graph: tuple[Array, Array], parameters: Parameters, seed: int) -> Array:
+    # UMAP warns that TensorFlow is absent, that a seed means one thread, and that `transform` won't be available.
+    with warnings.catch_warnings(action="ignore"):
+        from umap import UMAP
+
+        neighbours = min(parameters["n_neighbors"], len(values) - 1)
+        components = min(parameters["n_components"], len(values) - 2)
+        # The points are principal components already, so their first columns are UMAP's usual PCA start.
+        start = np.random.default_rng(seed).normal(scale=1e-3, size=(len(values), components))
+        start[:, : values.shape[1]] += values[:, :components]
+        embedding = UMAP(
+            n_neighbors=neighbours,
+            n_components=components,
+            min_dist=parameters["min_dist"],
+            n_epochs=EPOCHS,
+            init=start,
+            precomputed_knn=(
+                np.ascontiguousarray(graph[0][:, :neighbours], dtype=np.int32),
+                np.ascontiguousarray(graph[1][:, :neighbours], dtype=np.float32),
+            ),
+            force_approximation_algorithm=True,
+            random_state=seed,
+        ).fit_transform(values)
+    return embedding.astype(float)  # hdbscan's DBCV refuses float32
+
+
+def cluster_embedding(embedding: Array, parameters: Parameters) -> Any:
+    from hdbscan import HDBSCAN
+
+    size, samples = parameters["min_cluster_size"], min(parameters["min_samples"], len(embedding) - 1)
+    return HDBSCAN(size, samples, gen_min_span_tree=True, core_dist_n_jobs=1).fit(embedding.astype(float))
+
+
+def dbcv(fitted: Any) -> float:
+    """hdbscan's fast DBCV, from the spanning tree that it has already built; NaN with fewer than two clusters."""
+    if fitted.labels_.max() < 1:
+        return np.nan
+    with np.errstate(invalid="ignore"):
+        return float(fitted.relative_validity_)
+
+
+def fit(points: Points, parameters: Parameters, seed: int) -> Model:
+    embedding = _embed(points.values, _neighbours(points.values), parameters, seed)
+    return keep_sample(points, cluster_embedding(embedding, parameters).labels_, map=embedding[:, :2])
+
+
+def costs(model: Model, points: Points) -> Array:
+    return nearest_members(model, points.values, [*range(model["clusters"]), NOISE])
+
+
+def _grid(options: dict[str, Any], fixed: Parameters) -> list[dict[str, Any]]:
+    choices = [[fixed[key]] if key in fixed else values for key, values in options.items()]
+    return [dict(zip(options, choice, strict=True)) for choice in product(*choices)]
+
+
+def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
+    from sklearn.manifold import trustworthiness
+
+    graph = _neighbours(points.values)
+    trials: list[Trial] = []
+    for layout in _grid(EMBEDDINGS, fixed):
+        embedding = _embed(points.values, graph, layout, seed)
+        trust = trustworthiness(points.values, embedding, n_neighbors=min(5, (len(points) - 1) // 2))
+        for density in _grid(CLUSTERINGS, fixed):
+            fitted = cluster_embedding(embedding, density)
+            scores = {**cluster_counts(fitted.labels_), "dbcv": dbcv(fitted), "trustworthiness": float(trust)}
+            trials.append({"parameters": layout | density, **scores})
+
+    floor = {**DEFAULTS, **fixed}["min_trustworthiness"]
+    usable = [trial for trial in trials if trial["trustworthiness"] > floor and not np.isnan(trial["dbcv"])]
+    best = max(usable, key=lambda t: t["dbcv"]) if usable else max(trials, key=lambda t: t["trustworthiness"])
+    best["is_chosen"] = True
+    return trials
+
+
+HDBSCAN = Algorithm("hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, max_sample=1_500, has_noise=True)

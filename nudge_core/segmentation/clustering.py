@@ -1,0 +1,133 @@
+"""Fitting and assigning, the same way for every algorithm."""
+
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from nudge_core import arrays
+from nudge_core.arrays import Array, Model
+from nudge_core.segmentation.algorithms import ALGORITHMS
+from nudge_core.segmentation.algorithms.interface import NOISE, Parameters, Points
+from nudge_core.settings import require_known
+
+MIN_CUSTOMERS = 12
+RESAMPLES = 3
+RESAMPLE_SHARE = 0.8
+TRIAL_SCORES = (
+    *("clusters", "noise_share", "inertia", "silhouette", "davies_bouldin", "calinski_harabasz"),
+    *("stability", "bic", "aic", "dbcv", "trustworthiness"),
+)
+
+
+def fit_clustering(
+    points: Points,
+    algorithm: str = "kmeans",
+    fixed: Parameters | None = None,
+    *,
+    search: bool = False,
+    earlier: Model | None = None,
+    seed: int = 0,
+) -> Model:
+    """Fit on a bounded, seeded sample. Parameters are those `fixed`, then those searched for, then the paper's.
+
+    Without `search`, the parameters that `earlier` found are kept. Too few or identical customers form one cluster.
+    """
+    require_known("algorithm", [algorithm], ALGORITHMS)
+    method, fixed = ALGORITHMS[algorithm], dict(fixed or {})
+    require_known("parameter", fixed, method.defaults)
+    sample = points.take(arrays.bounded(len(points), method.max_sample, seed))
+    trials = json.loads(earlier["trials"]) if earlier else []
+    model: Model = {"algorithm": algorithm, "clusters": 1, "fitted_on": len(sample)}
+    if len(sample) < MIN_CUSTOMERS or not np.ptp(sample.values, axis=0).any():
+        note = f"one segment: clustering needs {MIN_CUSTOMERS} customers who differ"
+        return {**model, "note": note, "parameters": "{}", "trials": json.dumps(trials)}
+    if search:
+        trials = method.search(replace(sample, start=None), fixed, seed)
+    found = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
+    parameters = {**method.defaults, **found, **fixed}
+    fitted = method.fit(sample, parameters, seed)
+    clusters = method.costs(fitted, sample.take(np.arange(1))).shape[1] - method.has_noise
+    return {
+        **model,
+        "clusters": clusters,
+        "fitted": fitted,
+        "parameters": json.dumps(parameters),
+        "trials": json.dumps(trials),
+    }
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`nearest` and `runner_up` are never noise. `margin` is 0 on the border between those two, and at most 1."""
+
+    labels: Array
+    nearest: Array
+    runner_up: Array
+    margin: Array
+    costs: Array
+
+
+def assign(model: Model, points: Points) -> Assignment:
+    """Label every point. A point's label doesn't depend on the others."""
+    method = ALGORITHMS[model["algorithm"]]
+    costs = method.costs(model["fitted"], points) if "fitted" in model else np.zeros((len(points), 1))
+    has_noise = method.has_noise and "fitted" in model
+    clusters = costs[:, :-1] if has_noise else costs
+    padded = np.hstack([clusters, np.full((len(points), 2), np.inf)])
+    order = np.argsort(padded, axis=1, kind="stable")[:, :2].astype(np.int32)
+    best, second = np.take_along_axis(padded, order, axis=1).T
+    is_contested = np.isfinite(second)
+    return Assignment(
+        labels=np.where(costs[:, -1] < best, NOISE, order[:, 0]) if has_noise else order[:, 0],
+        nearest=order[:, 0],
+        runner_up=np.where(is_contested, order[:, 1], order[:, 0]),
+        margin=(1 - arrays.ratio(best, np.where(is_contested, second, 0))).round(6),
+        costs=clusters,
+    )
+
+
+def label_table(model: Model, points: Points) -> pd.DataFrame:
+    """One row for each customer. A mixture also gives the probability of each of its components."""
+    found = assign(model, points)
+    table = pd.DataFrame(
+        {
+            "customer_id": pd.array(points.ids, dtype="str"),
+            "segment": found.labels,
+            "nearest": found.nearest,
+            "runner_up": found.runner_up,
+            "margin": found.margin,
+        }
+    )
+    if model["algorithm"] == "gmm":
+        table["memberships"] = arrays.to_lists((1 - found.costs).round(6))
+    return table
+
+
+def stability(model: Model, points: Points, seed: int = 0) -> float:
+    """The mean adjusted Rand index between the model's labels and those of fresh fits on resamples."""
+    from sklearn.metrics import adjusted_rand_score
+
+    points, parameters = replace(points, start=None), json.loads(model["parameters"])
+    labels = assign(model, points).labels
+    size = min(int(RESAMPLE_SHARE * len(points)), ALGORITHMS[model["algorithm"]].max_sample)
+    scores = []
+    for draw in range(seed + 1, seed + 1 + RESAMPLES):
+        resample = points.take(arrays.bounded(len(points), size, draw))
+        refit = fit_clustering(resample, model["algorithm"], parameters, seed=draw)
+        scores.append(adjusted_rand_score(labels, assign(refit, points).labels))
+    return float(np.mean(scores))
+
+
+def trial_table(model: Model) -> pd.DataFrame:
+    """One row for each setting that the model's last search tried."""
+    trials = json.loads(model["trials"])
+    return pd.DataFrame(
+        {
+            "algorithm": pd.array([model["algorithm"]] * len(trials), dtype="str"),
+            "parameters": pd.array([json.dumps(trial["parameters"]) for trial in trials], dtype="str"),
+            **{score: np.array([t.get(score, np.nan) for t in trials], dtype=float).round(6) for score in TRIAL_SCORES},
+            "is_chosen": np.array([trial.get("is_chosen", False) for trial in trials], dtype=bool),
+        }
+    )

@@ -1,0 +1,95 @@
+"""The algorithms side by side, in one space and on the same customers (methods A and C)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from nudge_core.arrays import Array
+from nudge_core.features.summary import CATEGORICAL_DEMOGRAPHICS
+from nudge_core.segmentation import tuning
+from nudge_core.segmentation.space import numeric_columns, variable_group
+
+GROUPS = ("money", "shares", "demographics")
+# What `auto` asks of peer groups before it looks at the silhouette.
+AUTO_NEEDS = "coverage >= 0.9 and clusters >= 3 and largest_share <= 0.7 and stability >= 0.6"
+
+
+def kruskal_wallis(values: Array, labels: Array) -> tuple[float, float, float]:
+    """H, its p-value, and epsilon-squared: the share of the variance in ranks that the clusters explain."""
+    from scipy.stats import kruskal
+
+    values, labels = values[~np.isnan(values)], labels[~np.isnan(values)]
+    if len(np.unique(labels)) < 2 or not np.ptp(values):
+        return np.nan, np.nan, np.nan
+    result = kruskal(*(values[labels == label] for label in np.unique(labels)))
+    return float(result.statistic), float(result.pvalue), float(result.statistic) / (len(values) - 1)
+
+
+def chi_squared(values: pd.Series, labels: Array) -> tuple[float, float, float]:
+    """Chi-squared, its p-value, and Cramer's V."""
+    from scipy.stats.contingency import association, chi2_contingency
+
+    counts = pd.crosstab(values.to_numpy(), labels).to_numpy()
+    if min(counts.shape) < 2:
+        return np.nan, np.nan, np.nan
+    result = chi2_contingency(counts, correction=False)
+    return float(result.statistic), float(result.pvalue), float(association(counts, method="cramer"))
+
+
+def variable_tests(features: pd.DataFrame, labels: Mapping[str, Array]) -> pd.DataFrame:
+    """One row for each algorithm and variable: how well the clusters separate it, noise left out."""
+    rows = []
+    for algorithm, found in labels.items():
+        covered, clusters = features[found >= 0], found[found >= 0]
+        for column in numeric_columns(features):
+            result = kruskal_wallis(covered[column].to_numpy(dtype=float), clusters)
+            rows.append((algorithm, column, variable_group(column), "kruskal_wallis", *result))
+        for column in CATEGORICAL_DEMOGRAPHICS:
+            rows.append((algorithm, column, "categorical", "chi_squared", *chi_squared(covered[column], clusters)))
+    columns = ["algorithm", "variable", "variable_group", "test", "statistic", "p_value", "effect_size"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def compare_algorithms(
+    values: Array,
+    labels: Mapping[str, Array],
+    tests: pd.DataFrame | None = None,
+    stability: Mapping[str, float] | None = None,
+) -> pd.DataFrame:
+    """One row for each algorithm.
+
+    Dropping hard points as noise flatters the scores, so those ending in `_common` are on the customers that all
+    algorithms cover. An algorithm that covers nobody is left out of that set's definition.
+    """
+    covering = [found >= 0 for found in labels.values() if (found >= 0).any()]
+    common = np.logical_and.reduce([np.ones(len(values), dtype=bool), *covering])
+    rows = []
+    for algorithm, found in labels.items():
+        shares = np.unique(found[found >= 0], return_counts=True)[1] / max((found >= 0).sum(), 1)
+        on_common = tuning.quality(values[common], found[common])
+        row = {
+            "algorithm": algorithm,
+            "clusters": len(shares),
+            "coverage": (found >= 0).sum() / max(len(found), 1),
+            "largest_share": shares.max(initial=0),
+            "balance": -(shares * np.log(shares)).sum() / np.log(len(shares)) if len(shares) > 1 else 0.0,
+            "stability": (stability or {}).get(algorithm, np.nan),
+            **tuning.quality(values, found),
+            "common_customers": int(common.sum()),
+            **{f"{score}_common": value for score, value in on_common.items()},
+        }
+        if tests is not None:
+            effects = tests[tests.algorithm == algorithm].groupby("variable_group").effect_size.mean()
+            row |= {f"epsilon_squared_{group}": effects[group] for group in GROUPS}
+            row["cramers_v"] = effects["categorical"]
+        rows.append(row)
+    return pd.DataFrame(rows).round(6)
+
+
+def choose_algorithm(comparison: pd.DataFrame) -> str:
+    """Of those that meet `AUTO_NEEDS`, the best silhouette on the common customers; else K-means or the first."""
+    eligible = comparison.query(AUTO_NEEDS).dropna(subset="silhouette_common")
+    if len(eligible):
+        return str(eligible.algorithm[eligible.silhouette_common.idxmax()])
+    return "kmeans" if "kmeans" in set(comparison.algorithm) else str(comparison.algorithm.iloc[0])

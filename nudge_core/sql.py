@@ -1,0 +1,76 @@
+"""Running SQL over named inputs, and keeping users' text out of its syntax."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import Any, TypeAlias
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+Connection: TypeAlias = duckdb.DuckDBPyConnection
+Table: TypeAlias = duckdb.DuckDBPyRelation | pa.Table | pd.DataFrame
+
+
+def connect(**settings: Any) -> Connection:
+    """An in-memory DuckDB that downloads nothing and ignores the host's time zone."""
+    con = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
+    con.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false")
+    return con
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def literal(value: str | date) -> str:
+    if isinstance(value, date):
+        return f"DATE '{value.isoformat()}'"
+    return "'" + value.replace("'", "''") + "'"
+
+
+def literals(values: Iterable[str]) -> str:
+    """A list of text, for use after IN."""
+    return "[" + ", ".join(map(literal, values)) + "]::VARCHAR[]"
+
+
+def hash_bucket(expression: str) -> str:
+    """A number below 65,536 from text. MD5 is the same in every DuckDB version, which `hash()` isn't."""
+    return f"(md5_number({expression}) % 65536::UHUGEINT)::INTEGER"
+
+
+# Decides a row's shard, and whether it is in the sample. A rejected row may have no customer.
+CUSTOMER_BUCKET = hash_bucket("coalesce(customer_id, '')")
+
+
+@contextmanager
+def bound(con: Connection, **tables: Table) -> Iterator[None]:
+    for alias, table in tables.items():
+        con.register(alias, table)
+    try:
+        yield
+    finally:
+        for alias in tables:
+            con.unregister(alias)
+
+
+def query(con: Connection, text: str, /, **tables: Table) -> pa.Table:
+    """Run SQL over the named tables. The result keeps its exact types, DECIMAL among them."""
+    with bound(con, **tables):
+        return con.sql(text).to_arrow_table()
+
+
+def query_frame(con: Connection, text: str, /, **tables: Table) -> pd.DataFrame:
+    """Run SQL over the named tables for use in NumPy. DECIMAL becomes float."""
+    with bound(con, **tables):
+        return con.sql(text).df()
+
+
+def query_row(con: Connection, text: str, /, **tables: Table) -> dict[str, Any]:
+    return query(con, text, **tables).to_pylist()[0]
+
+
+def brief(error: Exception) -> str:
+    """The sentence of a DuckDB error, without the SQL that it quotes."""
+    return " ".join(str(error).split("\n\n")[0].split())

@@ -1,0 +1,1 @@
+"""A seeded bank with known kinds of customer and planted troubles."""

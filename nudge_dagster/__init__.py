@@ -1,0 +1,1 @@
+"""All of nudge that touches the world: source files, the warehouse, Dagster and the command line."""

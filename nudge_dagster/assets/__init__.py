@@ -1,0 +1,11 @@
+"""The monthly assets, a module for each group."""
+
+from nudge_dagster.assets import alerts, anomalies, features, ingest, reporting, segmentation, side_segments
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import MonthlyAsset
+
+
+def monthly_assets(config: Config) -> list[MonthlyAsset]:
+    """Every asset, each after those that it needs."""
+    groups = (ingest, features, segmentation, side_segments, anomalies, alerts, reporting)
+    return [asset for group in groups for asset in group.assets(config)]

@@ -1,0 +1,102 @@
+"""Evidence to alerts, and the selected ones to the outbox."""
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.alerts import firing, selection
+from nudge_core.alerts.messages import write_messages
+from nudge_core.alerts.rules import load_rules
+from nudge_core.reporting.audit import audit_alerts
+from nudge_dagster import checks
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build, Tables
+from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.files import digest
+from nudge_dagster.storage.warehouse import Entry
+
+SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
+
+
+def rule_sources(scope: Scope, config: Config, only: str | None = None) -> dict[str, pa.Table]:
+    """What the rules read for the scope's customers, or `only` for one."""
+    condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
+    tables = {table: scope.table(table).filter(condition) for table in SOURCE_TABLES}
+    repeats = scope.window("merchant_repeats", config.window_months)
+    return firing.rule_sources(scope.con, config.taxonomy, merchant_repeats=repeats, **tables)
+
+
+def _memory_months(config: Config) -> int:
+    return max(1, *(rule.cooldown_months for rule in load_rules(config.alerts, config.taxonomy)))
+
+
+def alert_basis(config: Config, scores: Entry) -> str:
+    """All that decides which alerts fire and what they say. Pacing is left out: delivery applies today's."""
+    return digest(scores.stamp, config.alerts.model_dump(include={"rules", "messages", "locale", "currency"}))
+
+
+def _alerts(build: Build) -> Facts:
+    config, month, project = build.config, build.month, build.workspace.project
+    opt_outs, memory = build.workspace.opt_outs, _memory_months(config)
+
+    def make(shard: Scope) -> Tables:
+        fired = firing.fire_rules(shard.con, project.rules, rule_sources(shard, config))
+        locales = shard.frame("customers").set_index("customer_id").locale.reindex(fired["customer_id"].to_pandas())
+        written = write_messages(fired, locales.fillna("").tolist(), project.catalogs, config.alerts, month)
+        told = (
+            shard.window("alerts", memory + 1).filter("status IN ('selected', 'holdout')")
+            if shard.has("alerts", 1)
+            else None
+        )
+        alerts = selection.identify(shard.con, written, month)
+        return {"alerts": selection.select_alerts(shard.con, alerts, month, config.alerts, told, opt_outs)}
+
+    build.save_shards(make)
+    alerts = build.everyone.table("alerts")
+    build.save(alert_audit=audit_alerts(build.con, alerts, build.everyone.table("features")))
+    warned = checks.total(build, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
+    active = checks.total(build, "situation", "count(*) FILTER (is_active)")
+    return {
+        "basis": alert_basis(config, build.entries["anomaly_scores", month]),
+        "warned_share": warned / max(active, 1),
+        "by_status": dict(alerts.aggregate("status, count(*)").order("status").fetchall()),
+        "by_rule": dict(alerts.aggregate("rule, count(*)").order("rule").fetchall()),
+    }
+
+
+def _alert_settings(workspace: Workspace, _: object) -> object:
+    return workspace.config.alerts, workspace.opt_outs_digest
+
+
+def _outbox(build: Build) -> Facts:
+    build.save_shards(
+        lambda s: {"outbox": s.table("alerts").filter("status = 'selected'").project(selection.OUTBOX_COLUMNS)}
+    )
+    stake = checks.total(build, "outbox", "sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))")
+    return {"money_at_stake": float(stake)}
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    return [
+        MonthlyAsset(
+            "alerts",
+            "alerts",
+            "Every rule that fired, with its message, its evidence, and whether it was selected or why not.",
+            _alerts,
+            [
+                *map(Need, ("anomaly_scores", "customers", "features")),
+                Need("recurring_payments", config.window_months),
+                Need("alerts", _memory_months(config), back=1),
+            ],
+            _alert_settings,
+            [checks.unique("alerts", "alert_id")],
+        ),
+        MonthlyAsset(
+            "outbox",
+            "alerts",
+            "The month's selected alerts. Only `nudge deliver` sends any.",
+            _outbox,
+            [Need("alerts")],
+        ),
+    ]

@@ -1,0 +1,117 @@
+"""Detector scores within peer groups, DBSCAN's outliers, and the queue of single transactions."""
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.anomalies import evidence, review
+from nudge_core.anomalies.outliers import outlier_table
+from nudge_core.anomalies.peers import panel_variables
+from nudge_core.segmentation.algorithms.interface import NOISE
+from nudge_dagster import checks
+from nudge_dagster.assets import fitting
+from nudge_dagster.assets.features import panel_needs, panel_of
+from nudge_dagster.assets.segmentation import SERIES, coordinates_of
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build, Tables
+from nudge_dagster.pipeline.scope import Scope
+
+
+def _shapes_table(config: Config) -> str:
+    """DTW compares within the time-series clusters, or within the peer groups where there are none."""
+    return f"labels_{SERIES}" if SERIES in config.segmentation.algorithms else "segments"
+
+
+def _anomaly_scores(build: Build) -> Facts:
+    config, months = build.config, build.window()
+
+    def grouped(scope: Scope) -> evidence.Grouped:
+        segments, shapes = (scope.frame(table).segment.to_numpy() for table in ("segments", _shapes_table(config)))
+        panel = panel_of(scope, months, panel_variables(config.taxonomy))
+        return evidence.Grouped(panel, segments, shapes, coordinates_of(scope))
+
+    sample = grouped(build.sample("feature_space"))
+    peers = evidence.gather_peers(sample, config.start_month, config.alerts.rule_set, config.anomalies)
+    is_new_fit = build.facts_of("segments")["is_new_fit"]
+    forests = evidence.fit_forests(peers, config.seed) if is_new_fit else build.earlier_model()
+    build.save_model(forests)
+
+    def make(shard: Scope) -> Tables:
+        found, situation = evidence.weigh_evidence(grouped(shard), peers, forests, config.taxonomy)
+        scores = evidence.anomaly_scores(shard.con, found, situation, config.alerts.rule_set)
+        return {"anomaly_scores": scores, "evidence": found, "situation": situation}
+
+    build.save_shards(make)
+    shares = build.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
+    return {
+        "anomalous_share": dict(shares.fetchall()),
+        "customers_with_income": checks.total(build, "situation", "count(*) FILTER (has_income)"),
+    }
+
+
+def _outliers(build: Build) -> Facts:
+    if not build.facts_of("labels_dbscan"):
+        build.save(outliers=outlier_table(*[build.everyone.table("features").limit(0).df()] * 2))
+        return {"skipped": "dbscan is not among segmentation.algorithms"}
+    everyone = build.sample("features").frame("features")[["revenue_mean", "expenses_mean"]]
+    build.save_shards(
+        lambda s: {"outliers": outlier_table(s.frame("features")[s.frame("labels_dbscan").segment == NOISE], everyone)}
+    )
+    return {"types": dict(build.everyone.table("outliers").aggregate("outlier_type, count(*)").order("1").fetchall())}
+
+
+def _transaction_anomalies(build: Build) -> Facts:
+    config, earlier = build.config, build.earlier_model()
+
+    def graded(scope: Scope) -> pa.Table:
+        habits = scope.earlier("habits")
+        transactions = scope.table("transactions")
+        return review.grade_purchases(scope.con, transactions, habits, config.taxonomy)
+
+    customers = build.facts_of("transactions")["volume"]["customers"]
+    plan = fitting.plan_side_fit(build, earlier, None, customers, has_drifted=not earlier.get("forest"))
+    forest = earlier.get("forest", {})
+    if plan["step"] != "assign":
+        forest = review.fit_review(review.count_patterns(build.con, graded(build.sample("customers"))), config.seed)
+    build.save_model({"plan": plan, "forest": forest})
+    size = config.review.queue_size
+    queues = pa.concat_tables(build.each_shard(lambda s: review.review_queue(s.con, graded(s), forest, size)))
+    queue = sql.query(build.con, f"FROM queues ORDER BY {review.QUEUE_ORDER} LIMIT {size}", queues=queues)
+    build.save(transaction_anomalies=queue.append_column("rank", pa.array(range(1, len(queue) + 1), pa.int32())))
+    return {"step": plan["step"]} | ({} if forest else {"skipped": "no customer has enough earlier purchases yet"})
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    has_dbscan = "dbscan" in config.segmentation.algorithms
+    groups = dict.fromkeys(["feature_space", "segments", _shapes_table(config)])
+    return [
+        MonthlyAsset(
+            "anomaly_scores",
+            "anomalies",
+            "Modified z, Mahalanobis, Isolation Forest and DTW scores, with the `evidence` and `situation` for rules.",
+            _anomaly_scores,
+            [*panel_needs(config), *map(Need, groups), Need("anomaly_scores", back=1)],
+            lambda *_: (config.alerts.rule_set, config.anomalies),
+            [checks.SCORES_ARE_NUMBERS],
+        ),
+        MonthlyAsset(
+            "outliers",
+            "anomalies",
+            "DBSCAN's noise: high income and low spending, low income and high spending, or isolated.",
+            _outliers,
+            [Need("features"), *([Need("labels_dbscan")] if has_dbscan else [])],
+        ),
+        MonthlyAsset(
+            "transaction_anomalies",
+            "anomalies",
+            "The review queue: the purchases least like their customers' earlier months, with a reason.",
+            _transaction_anomalies,
+            [
+                Need("transactions"),
+                Need("customers"),
+                Need("fingerprints", back=1),
+                Need("transaction_anomalies", back=1),
+            ],
+            lambda _, month: fitting.side_settings(config, month, config.review),
+        ),
+    ]

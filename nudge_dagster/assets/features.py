@@ -1,0 +1,146 @@
+"""A month's transactions to its aggregates, and windows of those to a row for each customer."""
+
+from collections.abc import Sequence
+from datetime import date
+
+from nudge_core import sql
+from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features.rfm import rfm
+from nudge_core.features.series import Panel, build_panel, monthly_series
+from nudge_core.features.summary import summarize
+from nudge_dagster import checks
+from nudge_dagster.assets.fitting import plan_side_fit, side_settings
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build, Tables
+from nudge_dagster.pipeline.scope import Scope
+
+
+def panel_of(scope: Scope, months: Sequence[date], variables: Sequence[str]) -> Panel:
+    key = ("panel", scope.buckets, tuple(variables))
+    if key not in scope.cache:
+        series = scope.window("series", len(months))
+        scope.cache[key] = build_panel(scope.con, series, scope.table("customers"), months, variables)
+    return scope.cache[key]
+
+
+def panel_needs(config: Config) -> list[Need]:
+    return [Need("series", config.window_months), Need("customers")]
+
+
+def _monthly_ledger(build: Build) -> None:
+    taxonomy = build.config.taxonomy
+    tables = {
+        "monthly_ledger": ledger.monthly_ledger,
+        "activity": ledger.activity,
+        "purchase_mix": fingerprints.purchase_mix,
+    }
+    build.save_shards(lambda s: {name: make(s.con, s.table("transactions"), taxonomy) for name, make in tables.items()})
+
+
+def _series(build: Build) -> Facts:
+    taxonomy = build.config.taxonomy
+    build.save_shards(lambda shard: {"series": monthly_series(shard.con, shard.table("monthly_ledger"), taxonomy)})
+    totals = ", ".join(f"coalesce(sum({column}), 0)::DOUBLE AS {column}" for column in ("revenue", "expenses"))
+    return sql.query_row(build.con, f"SELECT {totals} FROM series", series=build.everyone.table("series"))
+
+
+def _features(build: Build) -> Facts:
+    months, variables = build.window(), build.config.taxonomy.series
+    build.save_shards(lambda shard: {"features": summarize(panel_of(shard, months, variables))})
+    return {"months_in_window": len(months)}
+
+
+def _rfm(build: Build) -> Facts:
+    month, months = build.month, len(build.window(build.config.rfm.window_months))
+    build.save_shards(lambda shard: {"rfm": rfm(shard.con, shard.window("activity", months), month)})
+    return {"months_in_window": months, "monetary": float(checks.total(build, "rfm", "sum(monetary)"))}
+
+
+def _fingerprints(build: Build) -> Facts:
+    month, window = build.month, build.config.lifestyle.window_months
+    months, earlier = len(build.window(window)), build.earlier_model()
+    build.save_shards(lambda shard: {"habits": fingerprints.habits(shard.con, shard.window("purchase_mix", months))})
+    plan = plan_side_fit(build, earlier, window, build.rows("activity"))
+    sample = build.sample("activity").table("habits")
+    mix = earlier["mix"] if plan["step"] == "assign" else fingerprints.fit_mix(build.con, sample, build.config.seed)
+    build.save_model({"plan": plan, "mix": mix})
+
+    def make(shard: Scope) -> Tables:
+        activity = shard.window("activity", months)
+        measures = rfm(shard.con, activity, month)
+        return {"fingerprints": fingerprints.fingerprints(shard.con, shard.table("habits"), activity, measures, mix)}
+
+    build.save_shards(make)
+    return {"step": plan["step"], "mix_columns": fingerprints.mix_width(mix)}
+
+
+def _recurring_payments(build: Build) -> Facts:
+    month, taxonomy = build.month, build.config.taxonomy
+
+    def make(shard: Scope) -> Tables:
+        charges = recurring.merchant_charges(shard.con, shard.table("transactions"), taxonomy)
+        earlier = shard.earlier("merchant_history")
+        history = recurring.follow_merchants(shard.con, charges, earlier, month)
+        return {
+            "merchant_history": history,
+            "recurring_payments": recurring.recurring_payments(shard.con, history),
+            "repeated_charges": recurring.repeated_charges(shard.con, charges, earlier),
+            "merchant_repeats": recurring.merchant_repeats(shard.con, charges),
+        }
+
+    build.save_shards(make)
+    return {"new": checks.total(build, "recurring_payments", "count(*) FILTER (is_new)")}
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    return [
+        MonthlyAsset(
+            "monthly_ledger",
+            "features",
+            "Totals by customer and category, with the `activity` and `purchase_mix` that later months read.",
+            _monthly_ledger,
+            [Need("transactions")],
+            checks=[checks.LEDGER_RECONCILES],
+        ),
+        MonthlyAsset(
+            "series",
+            "features",
+            "The month's point of each customer's series: five amounts, and shares of spending.",
+            _series,
+            [Need("monthly_ledger")],
+        ),
+        MonthlyAsset(
+            "features",
+            "features",
+            "Mean, spread, maximum and trend of each series over the window, with demographics.",
+            _features,
+            panel_needs(config),
+            checks=[checks.unique("features", "customer_id")],
+        ),
+        MonthlyAsset(
+            "rfm",
+            "features",
+            "Recency, frequency and monetary value of each customer's purchases over the window.",
+            _rfm,
+            [Need("monthly_ledger", config.rfm.window_months or config.window_months)],
+        ),
+        MonthlyAsset(
+            "fingerprints",
+            "features",
+            "When, what, how and where each customer buys, as proportions, with breadth and RFM.",
+            _fingerprints,
+            [
+                Need("monthly_ledger", config.lifestyle.window_months or config.window_months),
+                Need("fingerprints", back=1),
+            ],
+            lambda _, month: side_settings(config, month, config.lifestyle.window_months),
+        ),
+        MonthlyAsset(
+            "recurring_payments",
+            "features",
+            "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
+            _recurring_payments,
+            [Need("transactions"), Need("recurring_payments", back=1)],
+        ),
+    ]

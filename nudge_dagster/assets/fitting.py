@@ -1,0 +1,95 @@
+"""The steps that peer, RFM and lifestyle segments share: plan the fit, cluster, keep ids, count."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+
+import pandas as pd
+
+from nudge_core.arrays import Model
+from nudge_core.segmentation.algorithms.interface import Parameters, Points
+from nudge_core.segmentation.clustering import fit_clustering, trial_table
+from nudge_core.segmentation.identity import match_segments, no_changes, settle
+from nudge_core.segmentation.schedule import plan_fit
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.build import Build
+from nudge_dagster.pipeline.scope import Scope
+
+
+def side_settings(config: Config, month: date, *own: object) -> object:
+    """What the plan of any fit depends on. Asking for a search in one month leaves the months before it alone."""
+    return config.segmentation.refit_months, month in config.segmentation.search_in, own
+
+
+def plan_side_fit(build: Build, earlier: Model, window: int | None, customers: int, has_drifted: bool = False) -> Model:
+    config = build.config
+    return plan_fit(
+        earlier.get("plan"),
+        build.month,
+        window_is_full=len(build.window(window)) == (window or config.window_months),
+        customers=customers,
+        refit_months=config.segmentation.refit_months,
+        has_drifted=has_drifted,
+        search_requested=build.month in config.segmentation.search_in,
+    )
+
+
+def recluster(
+    build: Build,
+    plan: Model,
+    earlier: Model,
+    sample: Scope,
+    points: Callable[[Scope], Points],
+    algorithm: str,
+    fixed: Parameters,
+) -> Model:
+    """Last month's clustering, or a new one as the plan says, started from last month's segments."""
+    clustering = earlier.get("clustering", {})
+    if plan["step"] != "assign":
+        if plan["step"] == "search":
+            build.workspace.progress(f"Searching for the parameters of {build.asset}")
+        found = points(sample)
+        found = replace(found, start=sample.segments_before(build.asset, pd.Series(found.ids)))
+        search = plan["step"] == "search"
+        clustering = fit_clustering(found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed)
+    build.save(trials=trial_table(clustering).assign(asset=build.asset))
+    return clustering
+
+
+def clustering_facts(plan: Model, clustering: Model) -> Facts:
+    parameters = {k: v for k, v in json.loads(clustering["parameters"]).items() if v is not None}
+    return {
+        "step": plan["step"],
+        "reason": clustering.get("note", plan["reason"]),
+        "clusters": clustering["clusters"],
+        "parameters": json.dumps(parameters),
+    }
+
+
+def keep_ids(
+    build: Build,
+    earlier: Model,
+    is_new_fit: bool,
+    clusters: int,
+    sample: Scope,
+    labels: Callable[[Scope], pd.DataFrame],
+) -> Model:
+    """Match a new fit's clusters to last month's segment ids, and record splits and merges."""
+    identity, changes = earlier.get("identity", {"next_id": 0}), no_changes()
+    if is_new_fit:
+        found = labels(sample)
+        before = sample.segments_before(build.asset, found.customer_id)
+        identity, changes = match_segments(found.nearest.to_numpy(), max(clusters, 1), before, identity["next_id"])
+    build.save(segment_changes=changes.assign(asset=build.asset))
+    return identity
+
+
+def settled(shard: Scope, table: str, labels: pd.DataFrame, identity: Model, min_margin: float) -> pd.DataFrame:
+    before = shard.segments_before(table, labels.customer_id)
+    return labels[["customer_id"]].assign(segment=settle(labels, identity, before, min_margin))
+
+
+def segment_sizes(build: Build, table: str) -> dict[int, int]:
+    return dict(build.everyone.table(table).aggregate("segment, count(*)").fetchall())

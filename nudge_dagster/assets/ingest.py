@@ -1,0 +1,167 @@
+"""Staged source rows to `rejected_rows`, `transactions` and `customers`."""
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import date
+from pathlib import Path
+
+import duckdb
+
+from nudge_core import sql
+from nudge_core.ingest.customers import known_customers
+from nudge_core.ingest.feed import USUAL_MONTHS, Volume, measure_volume
+from nudge_core.ingest.mapping import ATTRIBUTES, TEXT_COLUMNS, TRANSACTION_COLUMNS
+from nudge_core.ingest.transactions import accepted_rows, no_rows, rejected_rows
+from nudge_core.months import label
+from nudge_dagster import checks
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build, Tables, shard_ranges
+from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.sources.staging import digests_until
+from nudge_dagster.storage.files import digest, parquet_scan
+from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE
+
+# What one process handles within the default memory limit.
+ROWS_PER_SHARD = 4_000_000
+CUSTOMERS_PER_SHARD = 40_000
+
+
+def _source_settings(workspace: Workspace, month: date) -> object:
+    files, key = workspace.staging.files_of(month), label(month)
+    stored = workspace.warehouse.entries(month)
+    entries = [stored.get(name) for name in ("rejected_rows", "transactions")]
+    if (
+        not files
+        and all(e and not workspace.warehouse.damaged(month, e) for e in entries)
+        and stored["transactions"].facts["volume"]["rows"]
+    ):
+        return ARCHIVED
+    feed = workspace.config.feed
+    content = [(file.name, file.months[key]["digest"], key in file.cut_short_in) for file in files]
+    return content, feed.model_dump(exclude={"accept"}), month in feed.accept
+
+
+def _staged_shards(build: Build) -> Callable[[Scope], duckdb.DuckDBPyRelation]:
+    """Choose the month's number of shards, and give a reader of each one's staged rows."""
+    staging, config = build.workspace.staging, build.config
+    files = staging.files_of(build.month)
+    paths = staging.paths(files, build.month)
+    totals = [file.months[label(build.month)] for file in files]
+    size = max(
+        sum(t["rows"] for t in totals) / ROWS_PER_SHARD, sum(t["customers"] for t in totals) / CUSTOMERS_PER_SHARD, 1
+    )
+    # A power of two, so that the shards of months of different sizes nest.
+    build.shards = shard_ranges(config.scale.shards or 2 ** math.ceil(math.log2(size)))
+    scans = {EVERYONE: parquet_scan(paths)} if paths else {}
+    if paths and len(build.shards) > 1:
+        scans = _scatter(build, paths)
+    return lambda shard: shard.con.sql(
+        f"FROM {scans[shard.buckets]}" if shard.buckets in scans else no_rows(config.transactions)
+    )
+
+
+def _scatter(build: Build, paths: list[Path]) -> dict[tuple[int, int], str]:
+    """Split the month by shard in one pass, so that no shard has to read the others' rows."""
+    folder = build.workspace.warehouse.scratch / f"scattered-{label(build.month)}"
+    if not (folder / "done").exists():
+        for other in folder.parent.glob("scattered-*"):
+            shutil.rmtree(other)
+        shard = f"{sql.CUSTOMER_BUCKET} * {len(build.shards)} // {BUCKETS}"
+        build.con.execute(
+            f"""COPY (SELECT *, {shard} AS shard FROM {parquet_scan(paths)}) TO {sql.literal(str(folder))}
+                (FORMAT parquet, PARTITION_BY (shard))"""
+        )
+        (folder / "done").touch()
+    found = {buckets: sorted(folder.glob(f"shard={index}/*.parquet")) for index, buckets in enumerate(build.shards)}
+    return {buckets: parquet_scan(files) for buckets, files in found.items() if files}
+
+
+def _rejected_rows(build: Build) -> Facts:
+    staged, repeats_are_real = _staged_shards(build), build.month in build.config.feed.accept
+    build.save_shards(lambda shard: {"rejected_rows": rejected_rows(shard.con, staged(shard), repeats_are_real)})
+    reasons = build.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason")
+    return {"reasons": dict(reasons.fetchall())}
+
+
+def _transactions(build: Build) -> Facts:
+    staged, taxonomy = _staged_shards(build), build.config.taxonomy
+    build.save_shards(lambda shard: {"transactions": accepted_rows(staged(shard), shard.table("rejected_rows"))})
+    volume = sum(build.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
+    files = build.workspace.staging.files_of(build.month)
+    absent = [c for c in TRANSACTION_COLUMNS if c not in TEXT_COLUMNS[:2] and not any(c in file.how for file in files)]
+    return {
+        "shards": len(build.shards),
+        "volume": asdict(volume),
+        "money_in": float(checks.total(build, "transactions", "sum(greatest(amount, 0))")),
+        "money_out": float(checks.total(build, "transactions", "-sum(least(amount, 0))")),
+        "absent_columns": ", ".join(column for column in absent if column != "amount"),
+    }
+
+
+def _customer_settings(workspace: Workspace, month: date) -> object:
+    return workspace.config.customers, digests_until(workspace.staging.customers, month)
+
+
+def _customers(build: Build) -> Facts:
+    month, staging, warehouse = build.month, build.workspace.staging, build.workspace.warehouse
+    paths = staging.paths(staging.customers)
+    mapping = digest(build.config.customers)
+    # An undated file describes people as they are today, so a month keeps what it was first made with.
+    stored = warehouse.entries(month).get("customers")
+    is_frozen = stored and stored.facts["mapping"] == mapping and not digests_until(staging.customers, month)
+    frozen = (
+        [(warehouse.path(month, f), f.buckets) for f in stored.files]
+        if stored and is_frozen and not warehouse.damaged(month, stored)
+        else []
+    )
+
+    def make(shard: Scope) -> Tables:
+        attributes = shard.con.sql(f"FROM {parquet_scan(paths)}") if paths else None
+        kept = shard.con.sql(shard.scan(frozen)) if frozen else None
+        transactions = shard.table("transactions")
+        return {
+            "customers": known_customers(shard.con, month, transactions, shard.earlier("customers"), attributes, kept)
+        }
+
+    build.save_shards(make)
+    counts = ", ".join(f"count({column}) AS {column}" for column in ATTRIBUTES)
+    filled = sql.query_row(
+        build.con,
+        f"SELECT count(*) FILTER (first_month = {sql.literal(month)}) AS joined, {counts} FROM customers",
+        customers=build.everyone.table("customers"),
+    )
+    return {"joined": filled["joined"], "mapping": mapping, "has_demographics": any(filled[c] for c in ATTRIBUTES)}
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    return [
+        MonthlyAsset(
+            "rejected_rows",
+            "ingest",
+            "Source rows that aren't transactions, each with its file, row and reason.",
+            _rejected_rows,
+            settings=_source_settings,
+        ),
+        MonthlyAsset(
+            "transactions",
+            "ingest",
+            "The month's accepted transactions, typed, categorized and counted once.",
+            _transactions,
+            [Need("rejected_rows"), Need("transactions", USUAL_MONTHS, back=1, stamped=False)],
+            _source_settings,
+            [checks.ROWS_RECONCILE, checks.FEED_IS_WHOLE, checks.CATEGORIES_ARE_MAPPED],
+        ),
+        MonthlyAsset(
+            "customers",
+            "ingest",
+            "Everyone with a transaction so far, as the bank knew them at the month's end.",
+            _customers,
+            [Need("transactions"), Need("customers", back=1)],
+            _customer_settings,
+            [checks.unique("customers", "customer_id")],
+        ),
+    ]

@@ -1,0 +1,48 @@
+"""The measured effect of what was sent, and the month's report."""
+
+from datetime import date
+
+import pandas as pd
+
+from nudge_core.reporting import effect
+from nudge_dagster.config import Config
+from nudge_dagster.delivery.ledger import NO_DELIVERIES
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build
+from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.warehouse import EVERYONE
+
+EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
+
+
+def _nudge_effect(build: Build) -> Facts:
+    month, taxonomy = build.month, build.config.taxonomy
+    files = [(path, EVERYONE) for path in build.workspace.ledger.files(before=month)]
+
+    def tally(shard: Scope) -> pd.DataFrame:
+        ledger = shard.con.sql(shard.scan(files) if files else NO_DELIVERIES)
+        series = shard.window("series", EFFECT_MONTHS if files else 1)
+        return effect.tally(shard.con, effect.outcomes(shard.con, ledger, series, month, taxonomy))
+
+    effects = effect.estimate_effects(pd.concat(build.each_shard(tally)))
+    build.save(nudge_effect=effects)
+    facts: Facts = {"rules_with_enough_customers": int((effects.verdict != "too_few").sum())}
+    return facts if files else {**facts, "skipped": "nothing was delivered for an earlier month"}
+
+
+def _deliveries(workspace: Workspace, month: date) -> object:
+    return [path.name for path in workspace.ledger.files(before=month)]
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    return [
+        MonthlyAsset(
+            "nudge_effect",
+            "reporting",
+            "For each rule, how those who got the message changed afterwards, against those who were held out.",
+            _nudge_effect,
+            [Need("series", EFFECT_MONTHS)],
+            _deliveries,
+        ),
+    ]

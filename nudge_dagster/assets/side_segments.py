@@ -1,0 +1,161 @@
+"""RFM and lifestyle segments, and the moves between segments of all three kinds."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from nudge_core import sql
+from nudge_core.arrays import Array, Model
+from nudge_core.features.fingerprints import mix_width
+from nudge_core.features.rfm import rfm_scores, rfm_values
+from nudge_core.segmentation import lifestyle, profiles, space, transitions
+from nudge_core.segmentation.algorithms import ALGORITHMS
+from nudge_core.segmentation.algorithms.interface import Parameters, Points
+from nudge_core.segmentation.clustering import label_table
+from nudge_dagster import checks
+from nudge_dagster.assets import fitting
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.build import Build, Tables
+from nudge_dagster.pipeline.scope import Scope
+
+SEGMENTATIONS = {"peer": "segments", "rfm": "rfm_segments", "lifestyle": "lifestyle_segments"}
+LIFESTYLE_KS = {"min_k": 3, "max_k": 7}
+
+
+def _segment(
+    build: Build,
+    source: str,
+    model: Model,
+    values: Callable[[pd.DataFrame], Array],
+    algorithm: str,
+    fixed: Parameters,
+    more: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows[[]],
+) -> Facts:
+    """Cluster the rows of `source` and save their segments. `model` is last month's, with this month's plan and space."""
+    sample, asset, min_margin = build.sample(source), build.asset, build.config.segmentation.min_margin
+
+    def points(scope: Scope) -> Points:
+        return Points(values(scope.frame(source)), ids=scope.frame(source).customer_id.to_numpy())
+
+    plan = model["plan"]
+    clustering = fitting.recluster(build, plan, model, sample, points, algorithm, fixed)
+    identity = fitting.keep_ids(
+        build,
+        model,
+        plan["step"] != "assign",
+        clustering["clusters"],
+        sample,
+        lambda s: label_table(clustering, points(s)),
+    )
+    build.save_model({**model, "clustering": clustering, "identity": identity})
+
+    def make(shard: Scope) -> Tables:
+        labels = label_table(clustering, points(shard))
+        segments = fitting.settled(shard, asset, labels, identity, min_margin)
+        return {asset: pd.concat([segments, more(shard.frame(source)), labels.filter(["memberships"])], axis=1)}
+
+    build.save_shards(make)
+    return fitting.clustering_facts(plan, clustering)
+
+
+def _rfm_segments(build: Build) -> Facts:
+    settings, model, sample = build.config.rfm, build.earlier_model(), build.sample("rfm")
+    reference = sample.frame("rfm")
+    model["plan"] = fitting.plan_side_fit(build, model, settings.window_months, build.rows("rfm"))
+    if model["plan"]["step"] != "assign":
+        model["space"] = space.fit_standard(rfm_values(reference))
+    scaler = model["space"]
+    facts = _segment(
+        build,
+        "rfm",
+        model,
+        lambda rows: space.standardize(rfm_values(rows), scaler),
+        settings.algorithm,
+        settings.parameters,
+        lambda rows: rfm_scores(rows, reference),
+    )
+    found = sample.frame("rfm_segments")
+    measures = reference.drop(columns="customer_id").join(found.filter(like="_score"))
+    profile = profiles.profile_segments(measures, found.segment.to_numpy(), fitting.segment_sizes(build, build.asset))
+    build.save(rfm_profiles=profiles.name_by_rfm(profile))
+    return facts
+
+
+def _lifestyle_segments(build: Build) -> Facts:
+    settings, model, sample = build.config.lifestyle, build.earlier_model(), build.sample("fingerprints")
+    basis, rows = build.model("fingerprints"), sample.frame("fingerprints")
+    model["plan"] = basis["plan"]  # a new SVD moves every customer, so the two are refitted together
+    if model["plan"]["step"] != "assign":
+        model["space"] = lifestyle.fit_lifestyle_space(rows, mix_width(basis["mix"]))
+    scaler = model["space"]
+    ks = {key: k for key, k in LIFESTYLE_KS.items() if key in ALGORITHMS[settings.algorithm].defaults}
+    facts = _segment(
+        build,
+        "fingerprints",
+        model,
+        lambda frame: lifestyle.lifestyle_values(frame, scaler),
+        settings.algorithm,
+        ks | settings.parameters,
+    )
+    measures = profiles.lifestyle_measures(rows, sample.frame("features"))
+    segments = sample.frame("lifestyle_segments").segment.to_numpy()
+    profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(build, build.asset))
+    named = profiles.name_by_traits(profile, measures, profiles.lifestyle_traits(build.config.taxonomy))
+    build.save(lifestyle_profiles=named)
+    return facts
+
+
+def _segment_transitions(build: Build) -> Facts:
+    month, months, idle = build.month, len(build.window()), build.config.segmentation.inactive_months
+
+    def make(shard: Scope) -> Tables:
+        union = " UNION ALL ".join(
+            f"SELECT customer_id, '{kind}' AS segmentation, segment FROM {table}"
+            for kind, table in SEGMENTATIONS.items()
+        )
+        members = sql.query(shard.con, union, **{table: shard.table(table) for table in SEGMENTATIONS.values()})
+        earlier, customers = shard.earlier("segment_transitions"), shard.table("customers")
+        return {
+            "segment_transitions": transitions.transitions(shard.con, members, customers, earlier, month, idle),
+            "momentum": transitions.momentum(shard.con, shard.window("activity", months), month),
+        }
+
+    build.save_shards(make)
+    build.save(transition_matrix=transitions.transition_matrix(build.con, build.everyone.table("segment_transitions")))
+    return {"fading": checks.total(build, "momentum", "count(*) FILTER (is_fading)")}
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    margin = config.segmentation.min_margin
+    return [
+        MonthlyAsset(
+            "rfm_segments",
+            "segmentation",
+            "Each customer's RFM segment and 1-5 scores, with named `rfm_profiles`.",
+            _rfm_segments,
+            [Need("rfm"), Need("rfm_segments", back=1)],
+            lambda _, month: fitting.side_settings(config, month, config.rfm, margin),
+        ),
+        MonthlyAsset(
+            "lifestyle_segments",
+            "segmentation",
+            "Customers grouped by their fingerprints, with named `lifestyle_profiles`.",
+            _lifestyle_segments,
+            [Need("fingerprints"), Need("features"), Need("lifestyle_segments", back=1)],
+            lambda *_: (config.lifestyle, margin),
+        ),
+        MonthlyAsset(
+            "segment_transitions",
+            "segmentation",
+            "Each customer's move since last month, the `transition_matrix`, and who is fading (`momentum`).",
+            _segment_transitions,
+            [
+                *map(Need, SEGMENTATIONS.values()),
+                Need("customers"),
+                Need("monthly_ledger", config.window_months),
+                Need("segment_transitions", back=1),
+            ],
+            lambda *_: config.segmentation.inactive_months,
+        ),
+    ]

@@ -1,0 +1,106 @@
+"""What a month must satisfy before it is published. Each also shows as an asset check in Dagster."""
+
+from typing import Any
+
+from nudge_core import sql
+from nudge_core.ingest.feed import USUAL_MONTHS, Volume, feed_faults
+from nudge_core.months import label
+from nudge_dagster.pipeline.asset import Check
+from nudge_dagster.pipeline.build import Build
+from nudge_dagster.storage.files import parquet_scan
+
+
+def total(build: Build, table: str, measure: str) -> Any:
+    """Add up an aggregate over the shards of a table."""
+    return sum(
+        build.each_shard(lambda s: sql.query_row(s.con, f"SELECT {measure} AS n FROM t", t=s.table(table))["n"] or 0)
+    )
+
+
+def unique(table: str, *key: str) -> Check:
+    def find(build: Build) -> str | None:
+        repeats = total(build, table, f"count(*) - count(DISTINCT ({', '.join(key)}))")
+        return f"{table} for {label(build.month)} has {repeats} rows whose key repeats." if repeats else None
+
+    return Check("keys_are_unique", f"One row for each {' and '.join(key)}.", find)
+
+
+def _unaccounted(build: Build) -> str | None:
+    staging = build.workspace.staging
+    paths = staging.paths(staging.files_of(build.month), build.month)
+    source = (
+        build.con.sql(f"SELECT count(*), coalesce(sum(amount), 0) FROM {parquet_scan(paths)}").fetchall()
+        if paths
+        else [(0, 0)]
+    )
+    tables = ("transactions", "rejected_rows")
+    stored = sum(map(build.rows, tables)), sum(total(build, table, "sum(amount)") for table in tables)
+    if source == [stored]:
+        return None
+    return f"The rows and money of {label(build.month)} are {source[0]} in the sources, but {stored} as stored."
+
+
+def _feed_fault(build: Build) -> str | None:
+    month, rules = label(build.month), build.config.feed
+    if build.month in rules.accept:
+        return None
+    files = build.workspace.staging.files_of(build.month)
+    earlier = [build.facts_of("transactions", back).get("volume") for back in range(1, USUAL_MONTHS + 1)]
+    faults = [
+        f"{file.name} is truncated: it ends in the middle of a row" for file in files if month in file.cut_short_in
+    ]
+    faults += feed_faults(
+        Volume(**build.facts["volume"]),
+        [Volume(**volume) for volume in earlier if volume],
+        build.facts_of("rejected_rows")["reasons"],
+        sorted({currency for file in files for currency in file.months[month]["currencies"] or []}),
+        rules,
+    )
+    if not faults:
+        return None
+    return (
+        f"{month} was stopped before any alert: {'; '.join(faults)}. Mend the files and run again; or, if the month "
+        f'really is like this, add accept = ["{month}"] under [feed] in nudge.toml.'
+    )
+
+
+def _unmapped(build: Build) -> str | None:
+    files = build.workspace.staging.files_of(build.month)
+    names = sorted({name for file in files for name in file.months[label(build.month)]["unmapped"] or []})
+    return describe_unmapped(names) if names else None
+
+
+def describe_unmapped(names: list[str]) -> str:
+    return (
+        f"Unmapped categories, classed by MCC or by sign instead: {', '.join(map(repr, names[:20]))}. "
+        "Map them under [transactions.categories]."
+    )
+
+
+def _ledger_difference(build: Build) -> str | None:
+    difference = total(build, "monthly_ledger", "sum(amount)") - total(build, "transactions", "sum(amount)")
+    return f"The ledger of {label(build.month)} differs from its transactions by {difference}." if difference else None
+
+
+def _unusable_scores(build: Build) -> str | None:
+    bad = total(build, "anomaly_scores", "count(*) - count(*) FILTER (isfinite(score) AND isfinite(threshold))")
+    return f"{bad} anomaly scores of {label(build.month)} are not numbers." if bad else None
+
+
+def _drift(build: Build) -> str | None:
+    facts = build.facts
+    if facts["drift"] <= build.config.segmentation.max_drift:
+        return None
+    return f"{facts['drift_variable']} has drifted (stability index {facts['drift']:.2f}), so the models were refitted."
+
+
+ROWS_RECONCILE = Check(
+    "rows_reconcile", "Accepted and rejected rows add up to the sources' rows and money.", _unaccounted
+)
+FEED_IS_WHOLE = Check(
+    "feed_is_whole", "The month isn't cut short, repeated, reversed or full of bad rows.", _feed_fault
+)
+CATEGORIES_ARE_MAPPED = Check("categories_are_mapped", "Every category is one of ours.", _unmapped, blocking=False)
+LEDGER_RECONCILES = Check("ledger_reconciles", "The ledger adds up to the month's transactions.", _ledger_difference)
+SCORES_ARE_NUMBERS = Check("scores_are_numbers", "No score is NaN, infinite or missing.", _unusable_scores)
+NO_DRIFT = Check("customers_have_not_drifted", "Customers are like those of the last fit.", _drift, blocking=False)

@@ -1,0 +1,127 @@
+"""`nudge.toml`, and the folders that follow from where it is."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, ValidationError, model_validator
+
+from nudge_core.alerts.messages import Catalog, load_catalogs
+from nudge_core.alerts.rules import Rule, load_rules
+from nudge_core.alerts.settings import AlertSettings
+from nudge_core.anomalies.detectors import AnomalySettings
+from nudge_core.anomalies.review import ReviewSettings
+from nudge_core.errors import ConfigError
+from nudge_core.ingest.feed import FeedSettings
+from nudge_core.ingest.mapping import CustomerSource, TransactionSource, Zoned
+from nudge_core.months import month_range, shift
+from nudge_core.segmentation.settings import SegmentationSettings, SideSegmentation
+from nudge_core.settings import Month, Settings, explain_invalid, require_known
+from nudge_core.taxonomy import Taxonomy
+from nudge_dagster.sources.decoding import decode
+
+
+class DeliverySettings(Settings):
+    format: Literal["jsonl", "csv"] = "jsonl"
+    webhook: str | None = Field(None, pattern="^https?://")
+    token_variable: str | None = None
+    timeout_seconds: float = Field(10, gt=0, le=300)
+    retries: int = Field(3, ge=0, le=10)
+
+
+class ReportSettings(Settings):
+    show_customer_ids: bool = False
+
+
+class ScaleSettings(Settings):
+    shards: int | None = Field(None, ge=1, le=4096)
+    scheduler: str | None = None
+    memory_limit: str = Field("2GB", pattern=r"^\d+(\.\d+)? ?[MG]i?B$")
+    keep_superseded_minutes: float = Field(60, ge=0)
+
+
+class Config(Zoned):
+    start_month: Month
+    end_month: Month | None = None
+    window_months: int = Field(12, ge=1, le=60)
+    sample_size: int = Field(5_000, ge=100)
+    seed: int = Field(0, ge=0, lt=2**31)
+    transactions: TransactionSource
+    customers: CustomerSource | None = None
+    taxonomy: Taxonomy = Field(default_factory=Taxonomy)
+    feed: FeedSettings = Field(default_factory=FeedSettings)
+    segmentation: SegmentationSettings = Field(default_factory=SegmentationSettings)
+    rfm: SideSegmentation = Field(default_factory=SideSegmentation)
+    lifestyle: SideSegmentation = Field(default_factory=SideSegmentation)
+    anomalies: AnomalySettings = Field(default_factory=AnomalySettings)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
+    delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    scale: ScaleSettings = Field(default_factory=ScaleSettings)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.end_month and self.end_month < self.start_month:
+            raise ValueError("end_month is before start_month")
+        require_known("category", self.transactions.categories.values(), self.taxonomy.categories)
+        return self
+
+
+@dataclass(frozen=True)
+class Project:
+    """A checked configuration and where it lives."""
+
+    path: Path
+    config: Config
+    rules: tuple[Rule, ...]
+    catalogs: dict[str, Catalog]
+
+    @property
+    def root(self) -> Path:
+        return self.path.parent
+
+    @property
+    def warehouse(self) -> Path:
+        return self.root / "warehouse"
+
+    @property
+    def records(self) -> Path:
+        """What can't be recomputed, so it stays when the warehouse is deleted: the ledger and the erasure list."""
+        return self.root / "records"
+
+    @property
+    def exports(self) -> Path:
+        return self.root / "deliveries"
+
+    @cached_property
+    def calendar(self) -> list[date]:
+        """The months from the start that have ended, on the bank's clock."""
+        today = datetime.now(ZoneInfo(self.config.timezone or "UTC")).date()
+        ended = shift(today, -1)
+        return month_range(self.config.start_month, min(ended, self.config.end_month or ended))
+
+
+def find_config(path: str | Path | None = None) -> Path:
+    return Path(path or os.environ.get("NUDGE_CONFIG") or "nudge.toml").expanduser().absolute()
+
+
+def load_project(path: str | Path | None = None) -> Project:
+    """Read and check `path`, else `$NUDGE_CONFIG`, else `./nudge.toml`."""
+    file = find_config(path)
+    file = file / "nudge.toml" if file.is_dir() else file
+    if not file.is_file():
+        raise ConfigError(f"There is no {file}. Make one with `nudge init DIR` or `nudge demo`, or pass --config.")
+    try:
+        config = Config(**tomllib.loads(decode(file.read_bytes())))
+        rules = load_rules(config.alerts, config.taxonomy)
+        return Project(file.parent.resolve() / file.name, config, tuple(rules), load_catalogs(config.alerts, rules))
+    except ValidationError as error:
+        raise ConfigError(f"{file.name}: {explain_invalid(error)}") from None
+    except ValueError as error:
+        raise ConfigError(f"{file.name}: {error}") from None

@@ -1,0 +1,40 @@
+"""What Dagster shows of a month: counts, figures, the columns and a plot. Never a customer's row."""
+
+import base64
+from typing import Any
+
+import dagster as dg
+import pyarrow.parquet as pq
+
+from nudge_dagster.pipeline.runner import Outcome
+from nudge_dagster.storage.glossary import describe_column
+from nudge_dagster.storage.warehouse import Warehouse
+
+INTERNAL_FACTS = ("basis", "mapping")
+
+
+def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str, Any]:
+    assert outcome.entry is not None
+    name, files = outcome.asset.name, outcome.entry.files
+    metadata: dict[str, Any] = {"seconds": round(outcome.seconds, 3)}
+    for key, value in outcome.entry.facts.items():
+        if isinstance(value, dict):  # flat, because Dagster plots only plain numbers over the months
+            metadata |= {f"{key}/{part}": figure for part, figure in value.items()}
+        elif key not in INTERNAL_FACTS and value not in (None, ""):
+            metadata[key] = value
+
+    if own := [file for file in files if file.part == name and file.rows is not None]:
+        rows = sum(file.rows or 0 for file in own)
+        schema = pq.read_schema(warehouse.path(outcome.month, own[0]))
+        columns = [dg.TableColumn(c.name, str(c.type), describe_column(name, c.name)) for c in schema]
+        metadata |= {
+            "dagster/row_count": rows,
+            "dagster/partition_row_count": rows,
+            "dagster/column_schema": dg.TableSchema(columns),
+            "dagster/table_name": name,
+        }
+    for file in files:
+        if file.part == f"{name}.plot":
+            image = base64.b64encode(warehouse.path(outcome.month, file).read_bytes()).decode()
+            metadata["plot"] = dg.MetadataValue.md(f"![{name}](data:image/svg+xml;base64,{image})")
+    return metadata

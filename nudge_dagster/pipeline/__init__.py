@@ -1,0 +1,1 @@
+"""What all monthly assets share: their declaration, their freshness, and the loop that makes them."""

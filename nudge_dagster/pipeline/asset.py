@@ -1,0 +1,57 @@
+"""How a monthly asset is declared."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, Any
+
+from nudge_core.months import shift
+
+if TYPE_CHECKING:
+    from nudge_dagster.pipeline.build import Build
+    from nudge_dagster.pipeline.workspace import Workspace
+
+Facts = dict[str, Any]
+# What `settings` returns for a month whose source files are gone: the stored month then stands as it is.
+ARCHIVED = object()
+
+
+@dataclass(frozen=True)
+class Need:
+    """`months` months of another asset, ending `back` months before the one being made.
+
+    An optional need is used where it is there. One that isn't `stamped` must exist, but changing it restates nothing.
+    """
+
+    asset: str
+    months: int = 1
+    back: int = 0
+    optional: bool = False
+    stamped: bool = True
+
+    def months_for(self, month: date, start: date) -> list[date]:
+        wanted = (shift(month, -self.back - step) for step in reversed(range(self.months)))
+        return [needed for needed in wanted if needed >= start]
+
+
+@dataclass(frozen=True)
+class Check:
+    """`find` gives what is wrong with a month that is written but not yet published, or None."""
+
+    name: str
+    description: str
+    find: Callable[["Build"], str | None]
+    blocking: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class MonthlyAsset:
+    """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on."""
+
+    name: str
+    group: str
+    description: str
+    make: Callable[["Build"], Facts | None]
+    needs: Sequence[Need] = ()
+    settings: Callable[["Workspace", date], object] = field(default=lambda workspace, month: None)
+    checks: Sequence[Check] = ()

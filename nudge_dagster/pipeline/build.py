@@ -1,0 +1,155 @@
+"""One month of one asset while it is being made: its inputs, and the files that it has written so far."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.arrays import Model
+from nudge_core.months import month_range, shift
+from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.scope import Inputs, Scope
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.engine import open_engine
+from nudge_dagster.storage.files import write_parquet
+from nudge_dagster.storage.formats import read_model, write_model
+from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
+
+T = TypeVar("T")
+Tables = Mapping[str, sql.Table]
+
+
+def shard_ranges(count: int) -> list[tuple[int, int]]:
+    """Bucket b is in shard `b * count // BUCKETS`."""
+    edges = [-(-shard * BUCKETS // count) for shard in range(count + 1)]
+    return list(pairwise(edges))
+
+
+def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
+    files = []
+    for name, table in tables.items():
+        path = new_file(scope.root, scope.month, name, ".parquet")
+        rows = write_parquet(scope.con, f"SELECT {sql.literal(scope.month)} AS month, * FROM rows", path, rows=table)
+        columns = table.column_names if isinstance(table, pa.Table) else table.columns
+        files.append(StoredFile.of(name, path, rows, buckets if "customer_id" in columns else None))
+    return files
+
+
+def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFile]:
+    return _write(shard, make(shard), shard.buckets)
+
+
+@dataclass(frozen=True)
+class _ShardTask:
+    """All that a worker needs to open a shard for itself."""
+
+    work: Callable[[Scope], Any]
+    root: Path
+    month: date
+    inputs: Inputs
+    memory_limit: str
+
+    def __call__(self, buckets: tuple[int, int]) -> Any:
+        with open_engine(self.root / "scratch", self.memory_limit) as con:
+            return self.work(Scope(con, self.root, self.month, self.inputs, buckets))
+
+
+class Build:
+    """Functions given to `each_shard` may run on a cluster, so they must not refer to the Build itself."""
+
+    def __init__(
+        self, workspace: Workspace, asset: str, month: date, entries: dict[tuple[str, date], Entry], cache: dict
+    ) -> None:
+        self.workspace, self.config, self.con = workspace, workspace.config, workspace.con
+        self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
+        self.root = workspace.warehouse.root
+        self.files: list[StoredFile] = []
+        self.facts: Facts = {}
+        self._inputs: Inputs = {}
+        for (_, needed), entry in entries.items():
+            self._offer(needed, entry.files)
+        ingested = workspace.warehouse.entries(month).get("transactions")
+        self.shards = shard_ranges(self.config.scale.shards or (ingested.facts["shards"] if ingested else 1))
+        self.everyone = self._scope(EVERYONE)
+
+    def _offer(self, month: date, files: list[StoredFile]) -> None:
+        parts = defaultdict(list)
+        for file in files:
+            parts[file.part].append(file)
+        for part, added in parts.items():
+            self._inputs[part, month] = [*self._inputs.get((part, month), []), *added]
+
+    def _keep(self, files: list[StoredFile]) -> None:
+        self.files += files
+        self._offer(self.month, files)
+
+    def _scope(self, buckets: tuple[int, int]) -> Scope:
+        return Scope(self.con, self.root, self.month, self._inputs, buckets, self._cache)
+
+    def window(self, months: int | None = None) -> list[date]:
+        """The trailing months, as far back as the calendar goes."""
+        first = shift(self.month, 1 - (months or self.config.window_months))
+        return month_range(max(first, self.config.start_month), self.month)
+
+    def rows(self, table: str, back: int = 0) -> int:
+        return sum(file.rows or 0 for file in self._inputs[table, shift(self.month, -back)])
+
+    def sample(self, table: str) -> Scope:
+        """About `sample_size` of the customers in `table`: those with the lowest hashes, however it is sharded."""
+        return self._scope((0, min(BUCKETS, math.ceil(BUCKETS * self.config.sample_size / max(self.rows(table), 1)))))
+
+    def each_shard(self, work: Callable[[Scope], T]) -> list[T]:
+        mapper = self.workspace.mapper
+        if self.shards == [EVERYONE] and mapper.client is None:
+            return [work(self.everyone)]
+        task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
+        return mapper.map(task, self.shards)
+
+    def save_shards(self, make: Callable[[Scope], Tables]) -> None:
+        """Save a file for each shard. A table without a `customer_id` is later read whole, by every shard."""
+        self._keep([file for files in self.each_shard(partial(_save_shard, make)) for file in files])
+
+    def save(self, **tables: sql.Table) -> None:
+        """Save small tables that aren't split by customer."""
+        self._keep(_write(self.everyone, tables, None))
+
+    def save_file(self, part: str, suffix: str, write: Callable[[Path], object]) -> Path:
+        path = new_file(self.root, self.month, part, suffix)
+        write(path)
+        self._keep([StoredFile.of(part, path)])
+        return path
+
+    def save_model(self, model: Model) -> None:
+        self.save_file(f"{self.asset}.model", ".npz", lambda path: write_model(path, model))
+
+    def file(self, part: str, back: int = 0) -> Path | None:
+        month = shift(self.month, -back)
+        found = self._inputs.get((part, month))
+        return self.workspace.warehouse.path(month, found[0]) if found else None
+
+    def model(self, asset: str) -> Model:
+        path = self.file(f"{asset}.model")
+        assert path is not None, f"{asset} is not among the inputs of {self.asset}"
+        return read_model(path)
+
+    def earlier_model(self) -> Model:
+        """This asset's model of last month; empty in the first."""
+        path = self.file(f"{self.asset}.model", back=1)
+        return read_model(path) if path else {}
+
+    def facts_of(self, asset: str, back: int = 0) -> Facts:
+        """Empty for a month before the first, or an optional input that isn't there."""
+        entry = self.entries.get((asset, shift(self.month, -back)))
+        return entry.facts if entry else {}
+
+    def discard(self) -> None:
+        for file in self.files:
+            self.workspace.warehouse.path(self.month, file).unlink(missing_ok=True)

@@ -1,0 +1,95 @@
+"""Which stored months are what the configuration and the sources would give now.
+
+Each month of an asset is stamped with a digest of its settings and of its inputs' stamps. It is current if that
+digest comes out the same today.
+"""
+
+from collections.abc import Sequence
+from datetime import date
+
+from nudge_core.errors import MissingInputError, NudgeError, WarehouseError
+from nudge_core.months import describe, month_range
+from nudge_dagster.pipeline.asset import ARCHIVED, MonthlyAsset, Need
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.files import CODE_VERSION, digest
+from nudge_dagster.storage.warehouse import Entry
+
+
+class Freshness:
+    """`assets` are in an order in which each comes after those that it needs."""
+
+    def __init__(self, workspace: Workspace, assets: Sequence[MonthlyAsset]) -> None:
+        self.workspace, self.assets, self.start = workspace, assets, workspace.config.start_month
+        self._current: dict[tuple[str, date], Entry | None] = {}
+
+    def current(self, name: str, month: date) -> Entry | None:
+        if (name, month) not in self._current:
+            # Oldest first, because recursion through years of months would go too deep.
+            for earlier in month_range(self.start, month):
+                for asset in self.assets:
+                    if (asset.name, earlier) not in self._current:
+                        self._current[asset.name, earlier] = self._verify(asset, earlier)
+                    if (asset.name, earlier) == (name, month):
+                        break
+        return self._current[name, month]
+
+    def _verify(self, asset: MonthlyAsset, month: date) -> Entry | None:
+        warehouse = self.workspace.warehouse
+        entry = warehouse.entries(month).get(asset.name)
+        if entry is None or warehouse.damaged(month, entry):
+            return None
+        try:
+            return entry if self.stamp(asset, month) in (entry.stamp, None) else None
+        except NudgeError:  # making the month again raises it, for the user to see
+            return None
+
+    def _needed(self, asset: MonthlyAsset, month: date) -> list[tuple[Need, date, Entry | None]]:
+        return [
+            (need, needed, self.current(need.asset, needed))
+            for need in asset.needs
+            for needed in need.months_for(month, self.start)
+        ]
+
+    def lacking(self, asset: MonthlyAsset, month: date) -> list[tuple[str, date]]:
+        return [(need.asset, m) for need, m, entry in self._needed(asset, month) if not (entry or need.optional)]
+
+    def inputs(self, asset: MonthlyAsset, month: date) -> dict[tuple[str, date], Entry]:
+        return {(need.asset, needed): entry for need, needed, entry in self._needed(asset, month) if entry}
+
+    def explain_lack(self, asset: MonthlyAsset, month: date) -> NudgeError:
+        """What `asset` lacks, with every earlier month that has to be made first."""
+        warehouse, lacking = self.workspace.warehouse, self.lacking(asset, month)
+        for name, needed in lacking:
+            entry = warehouse.entries(needed).get(name)
+            if entry and (damaged := warehouse.damaged(needed, entry)):
+                return WarehouseError(f"{damaged[0]} is damaged or gone. `nudge run` rebuilds it.")
+        names, last = dict.fromkeys(name for name, _ in lacking), max(needed for _, needed in lacking)
+        months = [m for m in month_range(self.start, last) if not all(self.current(name, m) for name in names)]
+        return MissingInputError(
+            f"{asset.name} for {describe([month])} needs {', '.join(names)}, missing or out of date for "
+            f"{describe(months)}. Materialize those first, or run `nudge run`."
+        )
+
+    def stamp(self, asset: MonthlyAsset, month: date) -> str | None:
+        """None for a month whose sources are archived."""
+        settings = asset.settings(self.workspace, month)
+        if settings is ARCHIVED:
+            return None
+        inputs = [entry and entry.stamp for need, _, entry in self._needed(asset, month) if need.stamped]
+        config = self.workspace.config
+        shared = (config.start_month, config.window_months, config.sample_size, config.seed, config.taxonomy)
+        return digest(CODE_VERSION, asset.name, month, shared, settings, inputs)
+
+    def record(self, name: str, month: date, entry: Entry) -> None:
+        """Note a new entry. What comes after it is verified afresh."""
+        order = [asset.name for asset in self.assets]
+        later = set(order[order.index(name) :])
+        self._current = {
+            k: e for k, e in self._current.items() if k[1] < month or (k[1] == month and k[0] not in later)
+        }
+        self._current[name, month] = entry
+
+    def outdated(self, last: date) -> list[date]:
+        """The months up to `last` in which some asset is missing or out of date."""
+        months = month_range(self.start, last)
+        return [month for month in months if not all(self.current(asset.name, month) for asset in self.assets)]

@@ -1,0 +1,75 @@
+"""A project that is open for work: its warehouse locked, its sources staged on demand."""
+
+import errno
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.errors import WarehouseError
+from nudge_dagster.config import Project
+from nudge_dagster.delivery.ledger import Ledger
+from nudge_dagster.pipeline.cluster import Mapper, open_mapper
+from nudge_dagster.sources.opt_outs import read_opt_outs
+from nudge_dagster.sources.staging import Staging
+from nudge_dagster.storage.engine import open_engine
+from nudge_dagster.storage.files import digest
+from nudge_dagster.storage.views import publish_views
+from nudge_dagster.storage.warehouse import Warehouse
+
+Progress = Callable[[str], None]
+
+
+class Workspace:
+    def __init__(self, project: Project, warehouse: Warehouse, resources: ExitStack, progress: Progress) -> None:
+        self.project, self.config, self.warehouse, self.progress = project, project.config, warehouse, progress
+        self._resources = resources
+        self.con = resources.enter_context(open_engine(warehouse.scratch, self.config.scale.memory_limit))
+        self.staging = Staging(project, self.con, warehouse.root / "staged", progress)
+        self.ledger = Ledger(project.records)
+
+    @cached_property
+    def opt_outs(self) -> pa.Table:
+        return read_opt_outs(self.con, self.project)
+
+    @cached_property
+    def opt_outs_digest(self) -> str:
+        return digest(self.opt_outs.to_pydict())
+
+    @cached_property
+    def mapper(self) -> Mapper:
+        return self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
+
+    def publish_views(self) -> None:
+        publish_views(self.con, self.warehouse, self.ledger.files())
+
+
+@contextmanager
+def storage_errors(folder: Path) -> Iterator[None]:
+    """Say in a sentence that the disk is full, or refuses us."""
+    try:
+        yield
+    except (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.OutOfMemoryException) as error:
+        is_full = getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error)
+        cause = "The disk is full" if is_full else sql.brief(error).rstrip(".")
+        raise WarehouseError(f"{cause}. What {folder} held before is intact; mend the cause and run again.") from None
+
+
+@contextmanager
+def open_workspace(
+    project: Project, progress: Progress = lambda _: None, waiting: Callable[[], None] | None = None
+) -> Iterator[Workspace]:
+    """On leaving, whether the work failed or not, the views show what was published and old files are cleared."""
+    warehouse = Warehouse(project.warehouse)
+    with storage_errors(project.warehouse), ExitStack() as resources:
+        resources.enter_context(warehouse.locked(waiting or (lambda: progress("Waiting for another run to finish"))))
+        workspace = Workspace(project, warehouse, resources, progress)
+        try:
+            yield workspace
+        finally:
+            workspace.publish_views()
+            warehouse.clean(60 * project.config.scale.keep_superseded_minutes)

@@ -1,0 +1,1 @@
+"""Finding, decoding and staging the bank's files."""

@@ -1,0 +1,47 @@
+"""The opt-out list: a file of `customer_id` and, optionally, `topic`."""
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.alerts.selection import EVERY_TOPIC, NO_OPT_OUTS
+from nudge_core.errors import SourceError
+from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
+from nudge_core.ingest.transactions import pick
+from nudge_core.settings import unknown
+from nudge_dagster.config import Project
+from nudge_dagster.sources.files import open_source, reading
+
+
+class OptOutSource(Source):
+    fields = ("customer_id", "topic")
+
+
+def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
+    """Anything unclear is an error: guessing would send a message to someone who asked for none."""
+    location = project.config.alerts.opt_outs
+    if location is None:
+        return NO_OPT_OUTS
+    source = OptOutSource(path=location)
+    with reading(location):
+        table, rows = open_source(con, project.root, project.root / location, source)
+        if table.malformed:
+            raise SourceError(f"row {table.malformed[0]} doesn't have the header's columns")
+        picked, kinds = pick(rows, select_fields(source, rows.columns, required=["customer_id"]))
+        topic = as_text("topic", kinds["topic"]) if "topic" in kinds else "NULL"
+        listed = sql.query(
+            con,
+            f"""SELECT DISTINCT {as_text("customer_id", kinds["customer_id"])} AS id,
+                    coalesce({topic}, '{EVERY_TOPIC}') AS named
+                FROM picked WHERE id IS NOT NULL ORDER BY id, named""",
+            picked=picked,
+        )
+        topics = {fold(rule.id): rule.topic for rule in project.rules}
+        topics |= {fold(topic): topic for topic in (*topics.values(), *project.config.taxonomy.spending, EVERY_TOPIC)}
+        topics["*"] = EVERY_TOPIC
+        named = listed["named"].to_pylist()
+        for name in dict.fromkeys(named):
+            if fold(name) not in topics:
+                raise SourceError(unknown("topic", name, sorted(set(topics.values()))))
+    return pa.table([listed["id"], [topics[fold(name)] for name in named]], NO_OPT_OUTS.schema.names).cast(
+        NO_OPT_OUTS.schema
+    )

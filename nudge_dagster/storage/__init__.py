@@ -1,0 +1,1 @@
+"""The warehouse: Parquet files, the manifests that name them, and the DuckDB views over them."""

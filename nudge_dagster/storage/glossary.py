@@ -1,0 +1,22 @@
+"""What each column means, for DuckDB's comments and Dagster's schemas. One quantity has one name everywhere."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+
+
+@cache
+def _glossary() -> dict[str, dict[str, str]]:
+    return tomllib.loads((files(__package__) / "glossary.toml").read_text("utf-8"))
+
+
+def describe_column(table: str, column: str) -> str:
+    """The table's own entry, else the common one, else the first pattern that fits."""
+    glossary = _glossary()
+    if text := glossary.get(table, {}).get(column) or glossary["common"].get(column):
+        return text
+    for pattern, text in glossary["patterns"].items():
+        if match := re.fullmatch(pattern, column):
+            return text.format(*(group.replace("_", " ") for group in match.groups()))
+    return ""

@@ -1,0 +1,155 @@
+"""Which files make up each month of each asset.
+
+A file is written under a name that is never reused, and counts only once its month's manifest names it. The
+manifest is replaced by an atomic rename, so a reader or a crash sees all of the old version or all of the new.
+"""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from nudge_core.errors import WarehouseError
+from nudge_core.months import label, parse_month
+from nudge_dagster.storage.files import checksum, flush, private_folder, write_atomically
+from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
+
+BUCKETS = 65_536
+EVERYONE = (0, BUCKETS)
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """`part` is the table, model or picture that it holds. `buckets` is its range of customer hashes, if sharded."""
+
+    part: str
+    name: str
+    size: int
+    modified_ns: int
+    checksum: int
+    rows: int | None = None
+    buckets: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, part: str, path: Path, rows: int | None = None, buckets: tuple[int, int] | None = None) -> "StoredFile":
+        flush(path)
+        stat = path.stat()
+        return cls(part, path.name, stat.st_size, stat.st_mtime_ns, checksum(path), rows, buckets)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One month of one asset. `stamp` names all that it was made from; `facts` are small and hold no customer's data."""
+
+    stamp: str
+    files: list[StoredFile] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def month_folder(root: Path, month: date) -> Path:
+    return root / "months" / label(month)
+
+
+def new_file(root: Path, month: date, part: str, suffix: str) -> Path:
+    folder = month_folder(root, month)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{part}-{uuid4().hex}{suffix}"
+
+
+class Warehouse:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.database = root / "nudge.duckdb"
+        self.scratch = root / "scratch"
+        self._manifests: dict[date, dict[str, Entry]] = {}
+
+    @contextmanager
+    def locked(self, waiting: Callable[[], None]) -> Iterator[None]:
+        """Be the only writer. The operating system releases the lock of a process that dies."""
+        lock = FileLock(private_folder(self.root) / "writer.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            waiting()
+            lock.acquire()
+        try:
+            self._manifests.clear()
+            for month in self.months():
+                self.entries(month)  # a newer format is refused before anything is touched
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            self.scratch.mkdir()
+            yield
+        finally:
+            lock.release()
+
+    def months(self) -> list[date]:
+        return sorted(parse_month(path.parent.name) for path in self.root.glob("months/*/manifest.json"))
+
+    def entries(self, month: date) -> dict[str, Entry]:
+        if month not in self._manifests:
+            self._manifests[month] = self._read(month_folder(self.root, month) / "manifest.json")
+        return self._manifests[month]
+
+    @staticmethod
+    def _read(path: Path) -> dict[str, Entry]:
+        if not path.exists():
+            return {}
+        try:
+            manifest = json.loads(path.read_bytes())
+            require_readable(manifest["format"], path)
+            return {
+                asset: Entry(
+                    entry["stamp"],
+                    [StoredFile(**{**f, "buckets": f["buckets"] and tuple(f["buckets"])}) for f in entry["files"]],
+                    entry["facts"],
+                )
+                for asset, entry in manifest["assets"].items()
+            }
+        except (ValueError, KeyError, TypeError):
+            raise WarehouseError(f"{path} is damaged. Delete it, and `nudge run` will rebuild that month.") from None
+
+    def path(self, month: date, file: StoredFile) -> Path:
+        return month_folder(self.root, month) / file.name
+
+    def damaged(self, month: date, entry: Entry) -> list[Path]:
+        """Files that are gone or changed. One whose size and time are as recorded is taken on trust."""
+        found = []
+        for file in entry.files:
+            path = self.path(month, file)
+            stat = path.stat() if path.exists() else None
+            is_untouched = stat and (stat.st_size, stat.st_mtime_ns) == (file.size, file.modified_ns)
+            if not is_untouched and (stat is None or checksum(path) != file.checksum):
+                found.append(path)
+        return found
+
+    def publish(self, month: date, asset: str, entry: Entry | None) -> None:
+        """Switch an asset's month to `entry`, or withdraw it."""
+        before = self.entries(month)
+        after = {name: e for name, e in {**before, asset: entry}.items() if e is not None}
+        for file in before[asset].files if asset in before else []:
+            if (entry is None or file not in entry.files) and self.path(month, file).exists():
+                os.utime(self.path(month, file))  # its grace period starts now
+        assets = {name: {**vars(e), "files": [vars(file) for file in e.files]} for name, e in after.items()}
+        manifest = json.dumps({"format": FORMAT_VERSION, "assets": assets}, default=str)
+        write_atomically(month_folder(self.root, month) / "manifest.json", manifest.encode())
+        self._manifests[month] = after
+
+    def clean(self, grace_seconds: float) -> None:
+        """Delete what no manifest names, once readers have had time to finish with it."""
+        for folder in self.root.glob("months/*/"):
+            named = {file.name for entry in self.entries(parse_month(folder.name)).values() for file in entry.files}
+            for path in folder.iterdir():
+                if path.name not in {*named, "manifest.json"} and time.time() - path.stat().st_mtime >= grace_seconds:
+                    path.unlink()
+        for path in [*self.root.glob(".*.tmp*"), *self.root.glob("reports/.*.tmp")]:
+            path.unlink()
+        shutil.rmtree(self.scratch, ignore_errors=True)
