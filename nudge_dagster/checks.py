@@ -1,12 +1,14 @@
 """What a month must satisfy before it is published. Each also shows as an asset check in Dagster."""
 
+from datetime import date
 from typing import Any
 
 from nudge_core import sql
-from nudge_core.ingest.feed import USUAL_MONTHS, Volume, feed_faults
+from nudge_core.ingest.feed import USUAL_MONTHS, FeedSettings, Volume, feed_faults
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check
 from nudge_dagster.pipeline.build import Build
+from nudge_dagster.sources.staging import Staged
 from nudge_dagster.storage.files import parquet_scan
 
 
@@ -40,27 +42,36 @@ def _unaccounted(build: Build) -> str | None:
     return f"The rows and money of {label(build.month)} are {source[0]} in the sources, but {stored} as stored."
 
 
-def _feed_fault(build: Build) -> str | None:
-    month, rules = label(build.month), build.config.feed
-    if build.month in rules.accept:
+def month_fault(
+    month: date,
+    files: list[Staged],
+    volume: Volume,
+    earlier: list[Volume],
+    rejected: dict[str, int],
+    rules: FeedSettings,
+) -> str | None:
+    """Why a month is stopped, and how to accept it; or None."""
+    key = label(month)
+    faults = [f"{file.name} is truncated: it ends in the middle of a row" for file in files if key in file.cut_short_in]
+    currencies = sorted({currency for file in files for currency in file.months[key]["currencies"] or []})
+    faults += feed_faults(volume, earlier, rejected, currencies, rules)
+    if not faults or month in rules.accept:
         return None
-    files = build.workspace.staging.files_of(build.month)
+    return (
+        f"{key} is stopped before any alert: {'; '.join(faults)}. Mend the files and run again; or, if the month "
+        f'really is like this, add accept = ["{key}"] under [feed] in nudge.toml.'
+    )
+
+
+def _feed_fault(build: Build) -> str | None:
     earlier = [build.facts_of("transactions", back).get("volume") for back in range(1, USUAL_MONTHS + 1)]
-    faults = [
-        f"{file.name} is truncated: it ends in the middle of a row" for file in files if month in file.cut_short_in
-    ]
-    faults += feed_faults(
+    return month_fault(
+        build.month,
+        build.workspace.staging.files_of(build.month),
         Volume(**build.facts["volume"]),
         [Volume(**volume) for volume in earlier if volume],
         build.facts_of("rejected_rows")["reasons"],
-        sorted({currency for file in files for currency in file.months[month]["currencies"] or []}),
-        rules,
-    )
-    if not faults:
-        return None
-    return (
-        f"{month} was stopped before any alert: {'; '.join(faults)}. Mend the files and run again; or, if the month "
-        f'really is like this, add accept = ["{month}"] under [feed] in nudge.toml.'
+        build.config.feed,
     )
 
 

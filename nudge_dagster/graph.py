@@ -44,9 +44,7 @@ def _dependency(key: dg.AssetKey, need: Need, assets: Sequence[MonthlyAsset]) ->
     shown = max(reads, key=lambda other: (other.back, other.months))
     if (need.months, need.back) == (1, 0) or need.back != shown.back:
         return dg.AssetDep(key)
-    mapping = dg.TimeWindowPartitionMapping(
-        start_offset=1 - shown.months - shown.back, end_offset=-shown.back, allow_nonexistent_upstream_partitions=True
-    )
+    mapping = dg.TimeWindowPartitionMapping(start_offset=1 - shown.months - shown.back, end_offset=-shown.back)
     return dg.AssetDep(key, partition_mapping=mapping)
 
 

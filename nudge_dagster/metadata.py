@@ -1,11 +1,12 @@
 """What Dagster shows of a month: counts, figures, the columns and a plot. Never a customer's row."""
 
-import base64
 from typing import Any
 
 import dagster as dg
 import pyarrow.parquet as pq
 
+from nudge_core.reporting.html import image_uri
+from nudge_dagster.pipeline.build import PLOT
 from nudge_dagster.pipeline.runner import Outcome
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
@@ -20,7 +21,7 @@ def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str
     for key, value in outcome.entry.facts.items():
         if isinstance(value, dict):  # flat, because Dagster plots only plain numbers over the months
             metadata |= {f"{key}/{part}": figure for part, figure in value.items()}
-        elif key not in INTERNAL_FACTS and value not in (None, ""):
+        elif key not in INTERNAL_FACTS and value not in (None, "", []):
             metadata[key] = value
 
     if own := [file for file in files if file.part == name and file.rows is not None]:
@@ -34,7 +35,9 @@ def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str
             "dagster/table_name": name,
         }
     for file in files:
-        if file.part == f"{name}.plot":
-            image = base64.b64encode(warehouse.path(outcome.month, file).read_bytes()).decode()
-            metadata["plot"] = dg.MetadataValue.md(f"![{name}](data:image/svg+xml;base64,{image})")
+        if file.part.endswith(PLOT):
+            image = image_uri(warehouse.path(outcome.month, file).read_text("utf-8"))
+            metadata[f"plot/{file.part.split('.')[1]}"] = dg.MetadataValue.md(f"![{name}]({image})")
+    if name == "report":
+        metadata["path"] = dg.MetadataValue.path(warehouse.report(outcome.month))
     return metadata

@@ -47,6 +47,11 @@ class Voice:
         return self.catalog.get("words", {}).get(key, key.replace("_", " "))
 
 
+def _one_line(name: str) -> str:
+    """A merchant chooses its own name, so line breaks and terminal codes in it go no further."""
+    return " ".join("".join(c if c.isprintable() else " " for c in name[:60]).split())
+
+
 PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
     "own": lambda voice, alert: voice.rounded(alert["own_value"]),
     "own_exact": lambda voice, alert: voice.money(alert["own_value"], True),
@@ -61,7 +66,7 @@ PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
     "months": lambda _, alert: alert["period_months"],
     "month": lambda voice, _: voice.month,
     "category": lambda voice, alert: voice.word(alert["variable"]),
-    "merchant": lambda _, alert: " ".join(alert["merchant"].split())[:60],
+    "merchant": lambda _, alert: _one_line(alert["merchant"]),
     "cadence": lambda voice, alert: voice.word(alert["cadence"]),
     "date": lambda voice, alert: voice.day(alert["charge_date"]),
 }

@@ -1,6 +1,7 @@
 """Fitting and assigning, the same way for every algorithm."""
 
 import json
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +20,14 @@ TRIAL_SCORES = (
     *("clusters", "noise_share", "inertia", "silhouette", "davies_bouldin", "calinski_harabasz"),
     *("stability", "bic", "aic", "dbcv", "trustworthiness"),
 )
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Samples are too small to gain from threads, and with them a fit's last bits depend on the machine."""
+    import sklearn.cluster  # noqa: F401  (only a thread pool that is loaded can be limited)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
 
 
 def fit_clustering(
@@ -43,11 +52,12 @@ def fit_clustering(
     if len(sample) < MIN_CUSTOMERS or not np.ptp(sample.values, axis=0).any():
         note = f"one segment: clustering needs {MIN_CUSTOMERS} customers who differ"
         return {**model, "note": note, "parameters": "{}", "trials": json.dumps(trials)}
-    if search:
-        trials = method.search(replace(sample, start=None), fixed, seed)
-    found = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
-    parameters = {**method.defaults, **found, **fixed}
-    fitted = method.fit(sample, parameters, seed)
+    with one_thread():
+        if search:
+            trials = method.search(replace(sample, start=None), fixed, seed)
+        found = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
+        parameters = {**method.defaults, **found, **fixed}
+        fitted = method.fit(sample, parameters, seed)
     clusters = method.costs(fitted, sample.take(np.arange(1))).shape[1] - method.has_noise
     return {
         **model,

@@ -6,6 +6,7 @@ from nudge_core import sql
 from nudge_core.alerts import firing, selection
 from nudge_core.alerts.messages import write_messages
 from nudge_core.alerts.rules import load_rules
+from nudge_core.reporting import plots
 from nudge_core.reporting.audit import audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
@@ -57,11 +58,13 @@ def _alerts(build: Build) -> Facts:
     build.save(alert_audit=audit_alerts(build.con, alerts, build.everyone.table("features")))
     warned = checks.total(build, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
     active = checks.total(build, "situation", "count(*) FILTER (is_active)")
+    by_rule = dict(alerts.aggregate("rule, count(*)").order("rule").fetchall())
+    build.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
     return {
         "basis": alert_basis(config, build.entries["anomaly_scores", month]),
         "warned_share": warned / max(active, 1),
         "by_status": dict(alerts.aggregate("status, count(*)").order("status").fetchall()),
-        "by_rule": dict(alerts.aggregate("rule, count(*)").order("rule").fetchall()),
+        "by_rule": by_rule,
     }
 
 

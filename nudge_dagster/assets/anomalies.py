@@ -6,6 +6,7 @@ from nudge_core import sql
 from nudge_core.anomalies import evidence, review
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
+from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
@@ -43,8 +44,10 @@ def _anomaly_scores(build: Build) -> Facts:
 
     build.save_shards(make)
     shares = build.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
+    anomalous = dict(shares.fetchall())
+    build.save_plot("detectors", lambda: plots.ranking("Scores past their threshold", anomalous, "{:.1%}"))
     return {
-        "anomalous_share": dict(shares.fetchall()),
+        "anomalous_share": anomalous,
         "customers_with_income": checks.total(build, "situation", "count(*) FILTER (has_income)"),
     }
 

@@ -8,6 +8,7 @@ from nudge_core.features import fingerprints, ledger, recurring
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
+from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
@@ -41,8 +42,12 @@ def _monthly_ledger(build: Build) -> None:
 def _series(build: Build) -> Facts:
     taxonomy = build.config.taxonomy
     build.save_shards(lambda shard: {"series": monthly_series(shard.con, shard.table("monthly_ledger"), taxonomy)})
-    totals = ", ".join(f"coalesce(sum({column}), 0)::DOUBLE AS {column}" for column in ("revenue", "expenses"))
-    return sql.query_row(build.con, f"SELECT {totals} FROM series", series=build.everyone.table("series"))
+    columns = {"revenue": "revenue", "expenses": "expenses"} | {c: f"{c}_spent" for c in taxonomy.spending}
+    sums = ", ".join(f"coalesce(sum({column}), 0)::DOUBLE AS {sql.name(name)}" for name, column in columns.items())
+    totals = sql.query_row(build.con, f"SELECT {sums} FROM series", series=build.everyone.table("series"))
+    spent = {category: totals[category] for category in taxonomy.spending if totals[category]}
+    build.save_plot("spending", lambda: plots.ranking("Spending this month", spent))
+    return {"revenue": totals["revenue"], "expenses": totals["expenses"]}
 
 
 def _features(build: Build) -> Facts:

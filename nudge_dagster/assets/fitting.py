@@ -8,6 +8,7 @@ from datetime import date
 import pandas as pd
 
 from nudge_core.arrays import Model
+from nudge_core.reporting.model_plots import clustering_plots
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import fit_clustering, trial_table
 from nudge_core.segmentation.identity import match_segments, no_changes, settle
@@ -55,6 +56,8 @@ def recluster(
         search = plan["step"] == "search"
         clustering = fit_clustering(found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed)
     build.save(trials=trial_table(clustering).assign(asset=build.asset))
+    for name, draw in clustering_plots(clustering, build.config.taxonomy.series).items():
+        build.save_plot(name, draw, is_unchanged=plan["step"] == "assign")
     return clustering
 
 
@@ -89,6 +92,10 @@ def keep_ids(
 def settled(shard: Scope, table: str, labels: pd.DataFrame, identity: Model, min_margin: float) -> pd.DataFrame:
     before = shard.segments_before(table, labels.customer_id)
     return labels[["customer_id"]].assign(segment=settle(labels, identity, before, min_margin))
+
+
+def names_of(profiles: pd.DataFrame) -> dict[int, str]:
+    return dict(zip(profiles.segment, profiles.name, strict=True))
 
 
 def segment_sizes(build: Build, table: str) -> dict[int, int]:

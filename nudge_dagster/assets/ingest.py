@@ -15,6 +15,7 @@ from nudge_core.ingest.feed import USUAL_MONTHS, Volume, measure_volume
 from nudge_core.ingest.mapping import ATTRIBUTES, TEXT_COLUMNS, TRANSACTION_COLUMNS
 from nudge_core.ingest.transactions import accepted_rows, no_rows, rejected_rows
 from nudge_core.months import label
+from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
@@ -91,6 +92,8 @@ def _transactions(build: Build) -> Facts:
     staged, taxonomy = _staged_shards(build), build.config.taxonomy
     build.save_shards(lambda shard: {"transactions": accepted_rows(staged(shard), shard.table("rejected_rows"))})
     volume = sum(build.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
+    earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in build.entries.items() if asset == "transactions"}
+    build.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, build.month: volume.rows}))
     files = build.workspace.staging.files_of(build.month)
     absent = [c for c in TRANSACTION_COLUMNS if c not in TEXT_COLUMNS[:2] and not any(c in file.how for file in files)]
     return {

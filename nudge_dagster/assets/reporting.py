@@ -4,9 +4,10 @@ from datetime import date
 
 import pandas as pd
 
-from nudge_core.reporting import effect
+from nudge_core.reporting import effect, plots
 from nudge_dagster.config import Config
 from nudge_dagster.delivery.ledger import NO_DELIVERIES
+from nudge_dagster.pages import month_report
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
@@ -14,6 +15,11 @@ from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.warehouse import EVERYONE
 
 EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
+REPORTED = (
+    *("rejected_rows", "series", "feature_space", "algorithm_comparison", "segments", "segment_profiles"),
+    *("rfm_segments", "lifestyle_segments", "segment_transitions", "anomaly_scores", "transaction_anomalies"),
+    "nudge_effect",
+)
 
 
 def _nudge_effect(build: Build) -> Facts:
@@ -27,7 +33,10 @@ def _nudge_effect(build: Build) -> Facts:
 
     effects = effect.estimate_effects(pd.concat(build.each_shard(tally)))
     build.save(nudge_effect=effects)
-    facts: Facts = {"rules_with_enough_customers": int((effects.verdict != "too_few").sum())}
+    measured = effects[effects.verdict != "too_few"]
+    if len(measured):
+        build.save_plot("effects", lambda: plots.effects(measured))
+    facts: Facts = {"rules_with_enough_customers": len(measured)}
     return facts if files else {**facts, "skipped": "nothing was delivered for an earlier month"}
 
 
@@ -35,7 +44,14 @@ def _deliveries(workspace: Workspace, month: date) -> object:
     return [path.name for path in workspace.ledger.files(before=month)]
 
 
+def _report(build: Build) -> Facts:
+    page = month_report(build).encode()
+    build.save_file("report", ".html", lambda path: path.write_bytes(page))
+    return {"kilobytes": round(len(page) / 1000)}
+
+
 def assets(config: Config) -> list[MonthlyAsset]:
+    spare = ["outliers", *(f"labels_{name}" for name in config.segmentation.algorithms)]
     return [
         MonthlyAsset(
             "nudge_effect",
@@ -44,5 +60,19 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _nudge_effect,
             [Need("series", EFFECT_MONTHS)],
             _deliveries,
+        ),
+        MonthlyAsset(
+            "report",
+            "reporting",
+            "One self-contained HTML page for whoever approves the month's alerts.",
+            _report,
+            [
+                *map(Need, REPORTED),
+                *(Need(asset, optional=True) for asset in spare),
+                Need("alerts", max(config.window_months, 2)),
+                Need("outbox", 2),
+                Need("transactions", 2),
+            ],
+            lambda *_: config.report,
         ),
     ]

@@ -8,6 +8,7 @@ from nudge_core import arrays
 from nudge_core.arrays import Array
 from nudge_core.errors import MissingInputError
 from nudge_core.months import label
+from nudge_core.reporting import model_plots, plots
 from nudge_core.segmentation import comparison, profiles, schedule, space
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Points
@@ -40,6 +41,7 @@ def _feature_space(build: Build) -> Facts:
         model["drift"] = schedule.fit_drift(features)
     build.save_model(model)
     fitted = model["space"]
+    build.save_plot("components", lambda: model_plots.components(fitted), is_unchanged=plan["step"] == "assign")
 
     def make(shard: Scope) -> Tables:
         rows = shard.frame("features")
@@ -132,10 +134,17 @@ def _segment_profiles(build: Build) -> Facts:
     sample = build.sample("features")
     measures = profiles.peer_measures(sample.frame("features"))
     sizes = fitting.segment_sizes(build, "segments")
-    profile = profiles.profile_segments(measures, sample.frame("segments").segment.to_numpy(), sizes)
+    segments = sample.frame("segments").segment.to_numpy()
+    profile = profiles.profile_segments(measures, segments, sizes)
     named = profiles.name_by_traits(profile, measures, profiles.peer_traits(build.config.taxonomy))
     build.save(segment_profiles=named)
-    return {"names": "; ".join(named.name)}
+    names, title = "; ".join(named.name), "Peer groups on the first two components"
+    build.save_plot(
+        "map",
+        lambda: plots.segment_map(title, coordinates_of(sample)[:, :2], segments, fitting.names_of(named)),
+        is_unchanged=not build.facts_of("segments")["is_new_fit"] and build.facts_of(build.asset, 1)["names"] == names,
+    )
+    return {"names": names}
 
 
 def assets(config: Config) -> list[MonthlyAsset]:
@@ -195,6 +204,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "segmentation",
             "Each peer group's size and medians in original units, and the name and action that follow from them.",
             _segment_profiles,
-            [Need("features"), Need("segments")],
+            [Need("features"), Need("feature_space"), Need("segments"), Need("segment_profiles", back=1)],
         ),
     ]

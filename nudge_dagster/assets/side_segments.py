@@ -8,6 +8,7 @@ from nudge_core import sql
 from nudge_core.arrays import Array, Model
 from nudge_core.features.fingerprints import mix_width
 from nudge_core.features.rfm import rfm_scores, rfm_values
+from nudge_core.reporting import plots
 from nudge_core.segmentation import lifestyle, profiles, space, transitions
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
@@ -59,6 +60,20 @@ def _segment(
     return fitting.clustering_facts(plan, clustering)
 
 
+def _describe(build: Build, source: str, facts: Facts, named: pd.DataFrame, sample: Callable[[], Array]) -> Facts:
+    """Save the profiles, and the segments on their own PCA plane."""
+    build.save(**{build.asset.replace("segments", "profiles"): named})
+    names = "; ".join(named.name)
+
+    def draw() -> str:
+        values, segments = sample(), build.sample(source).frame(build.asset).segment.to_numpy()
+        plane = space.project(space.fit_pca(values, variance=0), values)
+        return plots.segment_map("On the first two components", plane, segments, fitting.names_of(named))
+
+    build.save_plot("map", draw, is_unchanged=facts["step"] == "assign")
+    return {**facts, "names": names}
+
+
 def _rfm_segments(build: Build) -> Facts:
     settings, model, sample = build.config.rfm, build.earlier_model(), build.sample("rfm")
     reference = sample.frame("rfm")
@@ -78,8 +93,8 @@ def _rfm_segments(build: Build) -> Facts:
     found = sample.frame("rfm_segments")
     measures = reference.drop(columns="customer_id").join(found.filter(like="_score"))
     profile = profiles.profile_segments(measures, found.segment.to_numpy(), fitting.segment_sizes(build, build.asset))
-    build.save(rfm_profiles=profiles.name_by_rfm(profile))
-    return facts
+    named = profiles.name_by_rfm(profile)
+    return _describe(build, "rfm", facts, named, lambda: space.standardize(rfm_values(reference), scaler))
 
 
 def _lifestyle_segments(build: Build) -> Facts:
@@ -102,8 +117,7 @@ def _lifestyle_segments(build: Build) -> Facts:
     segments = sample.frame("lifestyle_segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(build, build.asset))
     named = profiles.name_by_traits(profile, measures, profiles.lifestyle_traits(build.config.taxonomy))
-    build.save(lifestyle_profiles=named)
-    return facts
+    return _describe(build, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
 
 
 def _segment_transitions(build: Build) -> Facts:
@@ -122,7 +136,11 @@ def _segment_transitions(build: Build) -> Facts:
         }
 
     build.save_shards(make)
-    build.save(transition_matrix=transitions.transition_matrix(build.con, build.everyone.table("segment_transitions")))
+    matrix = transitions.transition_matrix(build.con, build.everyone.table("segment_transitions")).to_pandas()
+    build.save(transition_matrix=matrix)
+    profiled = pd.concat(build.everyone.frame("segment_profiles", back) for back in range(min(months, 2))[::-1])
+    names = {str(segment): name for segment, name in fitting.names_of(profiled).items()}
+    build.save_plot("flow", lambda: plots.flow("Peer groups", matrix[matrix.segmentation == "peer"], names))
     return {"fading": checks.total(build, "momentum", "count(*) FILTER (is_fading)")}
 
 
@@ -153,6 +171,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [
                 *map(Need, SEGMENTATIONS.values()),
                 Need("customers"),
+                Need("segment_profiles", 2),
                 Need("monthly_ledger", config.window_months),
                 Need("segment_transitions", back=1),
             ],

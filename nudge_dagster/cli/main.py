@@ -146,4 +146,5 @@ def forget(customer: str, config: Path | None) -> None:
         if changed
         else "nudge holds nothing under that id. It will be left out of every later read."
     )
+    click.echo("The reports were removed; `nudge run` draws them again.")
     click.echo("Your source files, and copies made outside the project, are yours to clear.")

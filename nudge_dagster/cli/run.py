@@ -101,7 +101,7 @@ def _summary(project: Project, month: date) -> list[str]:
     if not entries["customers"].facts["has_demographics"]:
         skipped.append("demographics (no customers file)")
     lines += [f"Skipped: {'; '.join(skipped)}."] if skipped else []
-    return [*lines, f"Tables: {warehouse.database}", f"Report: {warehouse.root / 'reports' / f'{label(month)}.html'}"]
+    return [*lines, f"Tables: {warehouse.database}", f"Report: {warehouse.report(month)}"]
 
 
 def run_delivery(config: Path | None, month: date | None, file_format: str | None) -> None:

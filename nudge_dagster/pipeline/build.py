@@ -25,6 +25,7 @@ from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile
 
 T = TypeVar("T")
 Tables = Mapping[str, sql.Table]
+PLOT = ".plot"
 
 
 def shard_ranges(count: int) -> list[tuple[int, int]]:
@@ -129,6 +130,12 @@ class Build:
 
     def save_model(self, model: Model) -> None:
         self.save_file(f"{self.asset}.model", ".npz", lambda path: write_model(path, model))
+
+    def save_plot(self, name: str, draw: Callable[[], str], is_unchanged: bool = False) -> None:
+        """Dagster and the report both show it. Drawing is slow, so a model's plot is kept until its next fit."""
+        part = f"{self.asset}.{name}{PLOT}"
+        earlier = self.file(part, back=1) if is_unchanged else None
+        self.save_file(part, ".svg", lambda path: path.write_bytes(earlier.read_bytes() if earlier else draw().encode()))
 
     def file(self, part: str, back: int = 0) -> Path | None:
         month = shift(self.month, -back)

@@ -7,7 +7,7 @@ digest comes out the same today.
 from collections.abc import Sequence
 from datetime import date
 
-from nudge_core.errors import MissingInputError, NudgeError, WarehouseError
+from nudge_core.errors import MissingInputError, NudgeError
 from nudge_core.months import describe, month_range
 from nudge_dagster.pipeline.asset import ARCHIVED, MonthlyAsset, Need
 from nudge_dagster.pipeline.workspace import Workspace
@@ -56,16 +56,17 @@ class Freshness:
     def inputs(self, asset: MonthlyAsset, month: date) -> dict[tuple[str, date], Entry]:
         return {(need.asset, needed): entry for need, needed, entry in self._needed(asset, month) if entry}
 
-    def explain_lack(self, asset: MonthlyAsset, month: date) -> NudgeError:
-        """What `asset` lacks, with every earlier month that has to be made first."""
+    def require_inputs(self, asset: MonthlyAsset, month: date) -> None:
+        """Name what `asset` lacks, with every earlier month that has to be made first."""
         warehouse, lacking = self.workspace.warehouse, self.lacking(asset, month)
+        if not lacking:
+            return
         for name, needed in lacking:
-            entry = warehouse.entries(needed).get(name)
-            if entry and (damaged := warehouse.damaged(needed, entry)):
-                return WarehouseError(f"{damaged[0]} is damaged or gone. `nudge run` rebuilds it.")
+            if entry := warehouse.entries(needed).get(name):
+                warehouse.require_intact(needed, entry)
         names, last = dict.fromkeys(name for name, _ in lacking), max(needed for _, needed in lacking)
         months = [m for m in month_range(self.start, last) if not all(self.current(name, m) for name in names)]
-        return MissingInputError(
+        raise MissingInputError(
             f"{asset.name} for {describe([month])} needs {', '.join(names)}, missing or out of date for "
             f"{describe(months)}. Materialize those first, or run `nudge run`."
         )

@@ -67,8 +67,7 @@ def make_months(
 
 def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: dict[object, object]) -> None:
     asset, month = outcome.asset, outcome.month
-    if freshness.lacking(asset, month):
-        raise freshness.explain_lack(asset, month)
+    freshness.require_inputs(asset, month)
     stamp = freshness.stamp(asset, month)
     if stamp is None:
         outcome.entry = freshness.current(asset.name, month)
@@ -83,7 +82,7 @@ def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: d
     except Exception:
         build.discard()
         raise
-    entry = Entry(stamp, build.files, build.facts)
+    entry = Entry(stamp, build.files, {**build.facts, "warnings": list(filter(None, outcome.findings.values()))})
     workspace.warehouse.publish(month, asset.name, entry)
     freshness.record(asset.name, month, entry)
     outcome.entry = entry

@@ -72,4 +72,5 @@ def open_workspace(
             yield workspace
         finally:
             workspace.publish_views()
+            warehouse.publish_reports()
             warehouse.clean(60 * project.config.scale.keep_superseded_minutes)

@@ -92,13 +92,13 @@ class Staging:
         staged = []
         for name, path in find_files(root, source.path).items():
             key = digest(CODE_VERSION, name, signature(path), joined, source.model_dump(exclude={"path"}), settings)
-            staged.append(self._stored(f"{kind}-{key}") or self._stage(name, path, f"{kind}-{key}", source, write))
+            staged.append(self.stored(f"{kind}-{key}") or self._stage(name, path, f"{kind}-{key}", source, write))
         for folder in self.folder.glob(f"{kind}-*"):
             if folder.name not in {file.folder for file in staged}:
                 shutil.rmtree(folder)
         return staged
 
-    def _stored(self, key: str) -> Staged | None:
+    def stored(self, key: str) -> Staged | None:
         try:
             staged = Staged(**json.loads((self.folder / key / "index.json").read_bytes()))
             written = (self.folder / key / "index.json").stat().st_mtime_ns
@@ -233,11 +233,9 @@ def _month_totals(con: sql.Connection, scan: str) -> dict[str, dict[str, Any]]:
     content = ", ".join(map(sql.name, TRANSACTION_COLUMNS))
     totals = con.sql(
         f"""
-        SELECT strftime(month, '%Y-%m') AS month, count(*) AS rows, count(reason) AS rejected,
+        SELECT strftime(month, '%Y-%m') AS month, count(*) AS rows,
             approx_count_distinct(customer_id) AS customers,
             count(*) FILTER (date_trunc('month', "timestamp") = month) AS in_month,
-            coalesce(sum(amount) FILTER (reason IS NULL AND amount > 0), 0)::VARCHAR AS money_in,
-            coalesce(sum(amount) FILTER (reason IS NULL AND amount < 0), 0)::VARCHAR AS money_out,
             sum(hash({content}, currency, unmapped, reason, if(reason IS NULL, 0, source_row)))::VARCHAR AS digest,
             list(DISTINCT currency ORDER BY currency) FILTER (currency NOTNULL AND reason IS NULL)[:{MAX_NAMES}]
                 AS currencies,

@@ -91,6 +91,10 @@ class Warehouse:
         finally:
             lock.release()
 
+    def report(self, month: date) -> Path:
+        """Where people find a month's report: a copy of the published one, under a name that lasts."""
+        return self.root / "reports" / f"{label(month)}.html"
+
     def months(self) -> list[date]:
         return sorted(parse_month(path.parent.name) for path in self.root.glob("months/*/manifest.json"))
 
@@ -131,6 +135,10 @@ class Warehouse:
                 found.append(path)
         return found
 
+    def require_intact(self, month: date, entry: Entry) -> None:
+        if damaged := self.damaged(month, entry):
+            raise WarehouseError(f"{damaged[0]} is damaged or gone. `nudge run` rebuilds it.")
+
     def publish(self, month: date, asset: str, entry: Entry | None) -> None:
         """Switch an asset's month to `entry`, or withdraw it."""
         before = self.entries(month)
@@ -142,6 +150,15 @@ class Warehouse:
         manifest = json.dumps({"format": FORMAT_VERSION, "assets": assets}, default=str)
         write_atomically(month_folder(self.root, month) / "manifest.json", manifest.encode())
         self._manifests[month] = after
+
+    def publish_reports(self) -> None:
+        for month in self.months():
+            entry, copy = self.entries(month).get("report"), self.report(month)
+            if entry and not self.damaged(month, entry):
+                page = entry.files[0]
+                if not copy.exists() or copy.stat().st_size != page.size or copy.stat().st_mtime_ns < page.modified_ns:
+                    copy.parent.mkdir(exist_ok=True)
+                    write_atomically(copy, self.path(month, page).read_bytes())
 
     def clean(self, grace_seconds: float) -> None:
         """Delete what no manifest names, once readers have had time to finish with it."""

@@ -16,7 +16,7 @@ VARIANCE_FLOOR = 1e-3
 def _mixture(points: Points, k: int, seed: int) -> Any:
     from sklearn.mixture import GaussianMixture
 
-    centres = run_kmeans(points.values, k, seed, points.start).cluster_centers_.round(8)
+    centres = run_kmeans(points.values, k, seed, points.start).cluster_centers_
     mixture = GaussianMixture(len(centres), means_init=centres, reg_covar=VARIANCE_FLOOR, max_iter=300)
     return mixture.set_params(random_state=seed).fit(points.values)
 

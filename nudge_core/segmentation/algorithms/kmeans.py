@@ -35,8 +35,7 @@ def run_kmeans(values: Array, k: int, seed: int, start: Array | None = None) -> 
 
 
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
-    # Rounded, because the last bits of the centres depend on the number of threads.
-    return {"centres": run_kmeans(points.values, parameters["k"], seed, points.start).cluster_centers_.round(8)}
+    return {"centres": run_kmeans(points.values, parameters["k"], seed, points.start).cluster_centers_}
 
 
 def costs(model: Model, points: Points) -> Array:

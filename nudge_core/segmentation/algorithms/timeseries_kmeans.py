@@ -23,7 +23,7 @@ def _series(points: Points) -> Array:
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     series, band = _series(points), parameters["band_months"]
     flat = run_kmeans(series.reshape(len(series), -1), parameters["k"], seed, points.start).cluster_centers_
-    centres = flat.reshape(-1, *series.shape[1:]).round(8)
+    centres = flat.reshape(-1, *series.shape[1:])
     if series.shape[1] <= 2 or len(centres) == 1 or band == 0:  # nothing can warp, so K-means is the answer
         return {"centres": centres, "band_months": band}
 

@@ -1,0 +1,67 @@
+"""The look that all plots share, and their SVG.
+
+Margins are fixed because matplotlib's automatic layout draws a figure twice.
+"""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+INK, MUTED, RULE = "#1f2933", "#66727f", "#dde2e7"
+BLUE, AMBER, GREY = "#2563a8", "#d9822b", "#aab3bd"
+# Okabe and Ito's palette, which colour-blind readers can tell apart, and three more.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#8a8f00", "#7f5539", "#333f48")
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "nudge",
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "font.size": 9,
+    "text.parse_math": False,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "axes.titley": 1.02,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+}
+
+
+def colour(segment: int) -> str:
+    return GREY if segment < 0 else PALETTE[segment % len(PALETTE)]
+
+
+class Drawing:
+    """`axes` is a flat list. `svg` is set when the `with` block ends."""
+
+    def __init__(self, figure: Any, axes: list[Any]) -> None:
+        self.figure, self.axes, self.svg = figure, axes, ""
+
+
+@contextmanager
+def canvas(
+    columns: int = 1, rows: int = 1, width: float = 6.4, height: float = 2.8, left: float = 0.75, right: float = 0.2
+) -> Iterator[Drawing]:
+    """Sizes and margins are in inches."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(STYLE):
+        figure = Figure((width, height))
+        margins = {"left": left / width, "right": 1 - right / width, "top": 1 - 0.4 / height, "bottom": 0.55 / height}
+        grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.32, "hspace": 0.55})
+        drawing = Drawing(figure, list(grid.flat))
+        for axes in drawing.axes:
+            axes.locator_params(nbins=4)
+        yield drawing
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None, "Type": None, "Format": None})
+        drawing.svg = text.getvalue()[text.getvalue().index("<svg") :]

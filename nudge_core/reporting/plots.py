@@ -1,0 +1,126 @@
+"""Plots of a month's results, each as SVG text. None shows a single customer, except `customer_against_peers`."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nudge_core.arrays import Array
+from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, canvas, colour
+
+MAP_CELLS = 44
+
+
+def _month_ticks(axes: Any, months: Sequence[date], most: int = 7) -> None:
+    ticks = range(len(months) - 1, -1, -max(1, -(-len(months) // most)))
+    axes.set_xticks(ticks, [f"{months[i]:%b %y}" for i in ticks])
+
+
+def by_month(title: str, values: Mapping[date, float]) -> str:
+    """The last month stands out against those before."""
+    with canvas() as drawing:
+        axes = drawing.axes[0]
+        bars = axes.bar(range(len(values)), list(values.values()), color=[GREY] * (len(values) - 1) + [BLUE], width=0.7)
+        axes.bar_label(bars, [f"{value:,.0f}" for value in values.values()], padding=2, fontsize=8)
+        axes.set(title=title, yticks=[], xlim=(min(-0.6, len(values) - 6.6), len(values) - 0.4))
+        axes.margins(y=0.12)
+        axes.spines.left.set_visible(False)
+        _month_ticks(axes, list(values), most=12)
+    return drawing.svg
+
+
+def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -> str:
+    ranked = sorted(values.items(), key=lambda item: item[1])
+    with canvas(height=1 + 0.2 * max(len(ranked), 2), left=1.8) as drawing:
+        axes = drawing.axes[0]
+        bars = axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE, height=0.7)
+        axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=8)
+        axes.set_yticks(range(len(ranked)), [name for name, _ in ranked])
+        axes.set(title=title, xticks=[])
+        axes.margins(x=0.18, y=0.01)
+        axes.spines.bottom.set_visible(False)
+    return drawing.svg
+
+
+def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, str]) -> str:
+    """A dot for each cell of a grid: its size counts the customers, and its colour is their commonest segment."""
+    with canvas(width=7.4, height=3.9, left=0.3, right=2.7) as drawing:
+        axes = drawing.axes[0]
+        if len(plane):
+            cells = np.round((plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9) * MAP_CELLS)
+            counts = pd.DataFrame({"x": cells[:, 0], "y": cells[:, 1], "segment": segments}).value_counts()
+            dots = counts.sort_index().sort_values(kind="stable").reset_index().groupby(["x", "y"], as_index=False)
+            for segment, own in dots.agg(segment=("segment", "last"), count=("count", "sum")).groupby("segment"):
+                sizes = 7 + 50 * np.sqrt(own["count"] / counts.max())
+                name = names.get(segment, "Noise" if segment < 0 else f"Cluster {segment}")
+                shown = name if segment < 12 or segment in names else None
+                axes.scatter(own.x, own.y, sizes, colour(segment), linewidths=0, alpha=0.85, label=shown)
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handletextpad=0.2)
+        axes.set(title=title, xticks=[], yticks=[])
+    return drawing.svg
+
+
+def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
+    """Last month's states on the left and this month's on the right. Those who moved are drawn stronger."""
+    total = max(matrix.customers.sum(), 1)
+    tops, labels = [], []
+    with canvas(width=7.4, height=3.9, left=2.3, right=2.3) as drawing:
+        axes = drawing.axes[0]
+        for x, side in enumerate(("from_state", "to_state")):
+            sizes = matrix.groupby(side).customers.sum() / total
+            starts = (sizes + 0.06).cumsum() - sizes
+            tops.append(dict(starts))
+            labels += [(x, state, starts[state], size) for state, size in sizes.items()]
+
+        def shade(state: str) -> str:
+            return colour(int(state) if state.isdigit() else -1)
+
+        for x, state, top, size in labels:
+            axes.fill_between([x - 0.015, x + 0.015], top, top + size, color=shade(state), linewidth=0.5, zorder=3)
+            text = f"{names.get(state, state.capitalize())[:30]} ({size * total:,.0f})"
+            axes.text(
+                x + (0.04 if x else -0.04), top + size / 2, text, ha="left" if x else "right", va="center", size=8
+            )
+        along = np.linspace(0, 1, 24)
+        for before, after, customers in matrix[["from_state", "to_state", "customers"]].itertuples(index=False):
+            edge = tops[0][before] + (tops[1][after] - tops[0][before]) * along**2 * (3 - 2 * along)
+            alpha, size = 0.18 if before == after else 0.75, customers / total
+            axes.fill_between(along, edge, edge + size, color=shade(before), alpha=alpha, linewidth=0.3)
+            tops[0][before] += size
+            tops[1][after] += size
+        axes.invert_yaxis()
+        axes.set_axis_off()
+        drawing.figure.text(0.04, 0.93, title, size=10)
+    return drawing.svg
+
+
+def effects(table: pd.DataFrame) -> str:
+    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=1.8) as drawing:
+        axes = drawing.axes[0]
+        axes.axvline(0, color=RULE)
+        axes.hlines(range(len(table)), 100 * table.lower, 100 * table.upper, color=BLUE)
+        axes.plot(100 * table.estimate, range(len(table)), "o", color=BLUE)
+        axes.set_yticks(range(len(table)), table.rule)
+        axes.set(title="Effect of the message, with its 95% interval", xlabel="% of income, a month")
+        axes.set_ylim(len(table) - 0.5, -0.5)
+    return drawing.svg
+
+
+def customer_against_peers(months: Sequence[date], own: Mapping[str, Array], peers: Mapping[str, Array]) -> str:
+    """`peers` holds the three quartiles of each variable by month."""
+    rows = -(-len(own) // 3)
+    with canvas(3, rows, width=10.5, height=0.8 + 2 * rows) as drawing:
+        for axes, (variable, values) in zip(drawing.axes, own.items(), strict=False):
+            steps = range(len(months))
+            axes.fill_between(steps, peers[variable][0], peers[variable][2], color=RULE, linewidth=0)
+            axes.plot(steps, peers[variable][1], color=MUTED, linewidth=1)
+            axes.plot(steps, values, color=AMBER, linewidth=2, marker="o", markersize=3)
+            axes.set_title(variable.replace("_", " ").capitalize())
+            axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+            _month_ticks(axes, months, most=4)
+        for axes in drawing.axes[len(own) :]:
+            axes.set_axis_off()
+    return drawing.svg
