@@ -15,7 +15,7 @@ Model: TypeAlias = dict[str, Any]
 def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
     """`top / bottom`, and `otherwise` where the bottom isn't positive."""
     top, bottom = np.broadcast_arrays(np.asarray(top, dtype=float), np.asarray(bottom, dtype=float))
-    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)
+    return np.divide(top, bottom, out=np.full(top.shape, otherwise, dtype=float), where=bottom > 0)
 
 
 def present(values: Array, axis: int = -1) -> Array:

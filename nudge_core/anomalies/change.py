@@ -13,12 +13,13 @@ from nudge_core.arrays import Array
 PERIODS = (3, 5)
 MIN_PAST_MONTHS = 3
 MIN_SEASON_PEERS = 15
+MIN_SEASON_SHARE = 0.25
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 SIGNED = ("result", "investments")
 # Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
 CUSHION = 0.1
 MIN_NOISE = 0.04
-PRIOR_MONTHS = 5
+PRIOR_MONTHS = 8
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,16 @@ class ChangeReference:
     spread: Spread
 
 
+def _are_enough(count: Array, peers: Budgets) -> Array:
+    """Where few peers have a variable at all, those in trouble could be most of them, and would set the norm."""
+    return count >= max(MIN_SEASON_PEERS, MIN_SEASON_SHARE * len(peers))
+
+
 def seasonal_index(peers: Budgets) -> Array:
     """The median of each month over the same customer's typical month. NaN where almost nobody has anything."""
     typical = arrays.median(peers.amounts)[..., None]
     relative = arrays.ratio(peers.amounts, typical, np.nan)
-    index = np.where(arrays.present(relative, 0) >= MIN_SEASON_PEERS, arrays.median(relative, 0), 1.0)
+    index = np.where(_are_enough(arrays.present(relative, 0), peers), arrays.median(relative, 0), 1.0)
     index[np.isin(peers.variables, SIGNED)] = 1.0
     return np.where(index < 0.2, np.nan, index)
 
@@ -48,7 +54,7 @@ def fit_change(peers: Budgets) -> ChangeReference:
     changes = measure_change(peers, ChangeReference(season, noise, unit))
     comparable = has_it & (changes["past_months"] >= MIN_PAST_MONTHS)
     spread = fit_spread(np.where(comparable, changes["change_z"], np.nan), floor=1.0)
-    enough = comparable.sum(axis=0) >= MIN_SEASON_PEERS
+    enough = _are_enough(comparable.sum(axis=0), peers)
     spread = Spread(np.where(enough, np.maximum(spread.centre, 0), 0), np.where(enough, spread.scale, 1))
     return ChangeReference(season, noise, spread)
 
@@ -66,15 +72,12 @@ def _steadied(customers: Budgets, amounts: Array) -> Array:
 
 
 def _centre_and_noise(values: Array) -> tuple[Array, Array]:
-    """Mean and standard deviation without the one most unusual month, such as a bonus or a new fridge."""
-    count = arrays.present(values)
-    distance = np.nan_to_num(np.abs(values - arrays.median(values)[..., None]))
-    is_dropped = (np.arange(values.shape[-1]) == distance.argmax(axis=-1)[..., None]) & (count > 4)[..., None]
-    kept = np.where(is_dropped, np.nan, values)
-    centre = arrays.mean(kept)
-    variance = arrays.ratio(np.nansum((kept - centre[..., None]) ** 2, axis=-1), arrays.present(kept) - 1, np.nan)
-    # Dropping the extreme of n normal values shrinks their deviation by about this factor.
-    return centre, np.sqrt(variance) * np.where(count > 4, 1 + 2 / np.maximum(count, 1), 1)
+    """Mean and standard deviation with unusual months, such as a bonus or a new fridge, pulled in."""
+    median = arrays.median(values)[..., None]
+    reach = 1.8 * arrays.quantile(np.abs(values - median), 0.75)[..., None] + MIN_NOISE / 2  # about two deviations
+    pulled = np.clip(values, median - reach, median + reach)
+    centre = arrays.mean(pulled)
+    return centre, 1.15 * np.sqrt(arrays.mean((pulled - centre[..., None]) ** 2))  # 1.15 undoes the pull, for nine months
 
 
 def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, Array]:
@@ -82,47 +85,50 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
     sign = np.where(np.isin(customers.variables, FALLS_ARE_ADVERSE), -1.0, 1.0)[:, None]
     adjusted = _adjusted(customers, reference.season)
     steadied = sign * _steadied(customers, adjusted)
-    best = _over_period(customers.amounts, adjusted, steadied, sign, reference.noise, PERIODS[0])
+    is_income = np.array(customers.variables) == "revenue"
+
+    def over(period: int) -> dict[str, Array]:
+        (raw_past, raw_recent), (past, recent), (steady_past, steady_recent) = (
+            _split(values, period) for values in (customers.amounts, sign * adjusted, steadied)
+        )
+        past_months, typical = arrays.present(past), arrays.median(past)
+        centre, own_noise = _centre_and_noise(steady_past)
+        # A few months say little about noise, so it is blended with the peers'. But incomes are either steady or
+        # not, and the steady majority mustn't make a freelancer's lean months look like a drop.
+        own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
+        noise = np.sqrt((weight * own_noise**2 + PRIOR_MONTHS * reference.noise**2) / (weight + PRIOR_MONTHS))
+        noise = np.maximum(np.maximum(noise, own_noise * is_income), MIN_NOISE)
+        z = (_without_worst(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, past_months)))
+        return {
+            "recent": arrays.mean(raw_recent),
+            "recent_median": arrays.median(raw_recent),
+            "usual": arrays.median(raw_past),
+            "period_months": np.full(typical.shape, period),
+            "past_months": past_months,
+            "change": _without_worst(recent) - typical,
+            "least_change": recent.min(axis=-1) - typical,
+            "change_z": np.where(past_months >= MIN_PAST_MONTHS, z, np.nan),
+        }
+
+    best = over(PERIODS[0])
     for period in PERIODS[1:]:
-        longer = _over_period(customers.amounts, adjusted, steadied, sign, reference.noise, period)
-        is_clearer = (longer["change_z"] > best["change_z"]) & (longer["least_change"] > 0.5 * best["least_change"])
-        is_clearer &= (longer["past_months"] >= period) & (longer["least_change"] > 0)
+        longer = over(period)
+        is_clearer = (longer["change_z"] > best["change_z"]) & (longer["past_months"] >= period)
+        is_clearer &= longer["least_change"] > np.maximum(0.7 * best["least_change"], 0)
         best = {key: np.where(is_clearer, longer[key], best[key]) for key in best}
-    return {**best, "change_z": reference.spread.score(np.where(best["past_months"], best["change_z"], np.nan))}
+    return {**best, "change_z": reference.spread.score(best["change_z"])}
 
 
-def _over_period(
-    raw: Array, adjusted: Array, steadied: Array, sign: Array, peer_noise: Array, period: int
-) -> dict[str, Array]:
-    def split(values: Array) -> tuple[Array, Array]:
-        padded = np.concatenate([np.full((*values.shape[:-1], period), np.nan), values], axis=-1)
-        return padded[..., min(period, values.shape[-1] - 1) : -period], padded[..., -period:]
+def _split(values: Array, period: int) -> tuple[Array, Array]:
+    """The months before the last `period`, and those. Both are padded with NaN in a short window."""
+    padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
+    padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
+    return padded[..., :-period], padded[..., -period:]
 
-    def without_peak(values: Array) -> Array:
-        """The mean with the worst month lowered to the second worst: one large purchase is not a change."""
-        ordered = np.sort(values)
-        return (ordered.sum(axis=-1) - ordered[..., -1] + ordered[..., -2]) / period
 
-    (raw_past, raw_recent), (past, recent) = split(raw), split(sign * adjusted)
-    steady_past, steady_recent = split(steadied)
-    past_months = arrays.present(past)
-    centre, own_noise = _centre_and_noise(steady_past)
-    # A few calm months may be luck, so noise is pulled up towards the peers'. An irregular customer keeps their own.
-    own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
-    blended = np.sqrt((weight * own_noise**2 + PRIOR_MONTHS * peer_noise**2) / (weight + PRIOR_MONTHS))
-    error = np.maximum(np.maximum(own_noise, blended), MIN_NOISE) * np.sqrt(1 / period + arrays.ratio(1, past_months))
-    usual, typical, recent_mean = arrays.median(raw_past), arrays.median(past), arrays.mean(raw_recent)
-    return {
-        "recent": recent_mean,
-        "usual": usual,
-        "period_months": np.full(usual.shape, period),
-        "past_months": past_months,
-        "change": np.minimum(without_peak(recent) - typical, sign[:, 0] * (recent_mean - usual)),
-        "least_change": recent.min(axis=-1) - typical,
-        "change_z": np.where(
-            past_months >= MIN_PAST_MONTHS, np.nan_to_num((without_peak(steady_recent) - centre) / error), 0
-        ),
-    }
+def _without_worst(values: Array) -> Array:
+    """The mean of the other months: one large purchase is not a change."""
+    return (values.sum(axis=-1) - values.max(axis=-1)) / (values.shape[-1] - 1)
 
 
 def trend_t(values: Array) -> Array:

@@ -57,7 +57,7 @@ class Detectors(ABC):
 class SoundDetectors(Detectors):
     """Amounts are logarithms or fractions of the customer's scale, scales have floors, and forests only rank."""
 
-    z_threshold = 3.0
+    z_threshold = 2.5
     dtw_threshold = 2.0
 
     def means(self, customers: Budgets) -> Array:

@@ -156,9 +156,10 @@ def _against_income_band(own: Budgets, peers: Budgets, found: dict[str, Array]) 
     pools[EVERYONE] = np.arange(len(peers))
     levels = DETECTORS["default"].levels
     broad = _by_group(own, np.searchsorted(edges, own.scale), pools, peers, lambda _, a, b: levels(a, b))
-    threshold = DETECTORS["default"].z_threshold
-    only_there = (broad["level_z"] > threshold) & (found["level_z"] <= threshold)
-    return {key: np.where(only_there, values, found[key]) for key, values in broad.items()}
+    # The band may correct the peer group's score, in either direction, to within a standard deviation of its own.
+    is_overruled = (broad["level_z"] - 1 > found["level_z"]) & (broad["level_z"] > 0) | (found["peers"] == 0)
+    chosen = {key: np.where(is_overruled, values, found[key]) for key, values in broad.items()}
+    return {**chosen, "level_z": np.clip(found["level_z"], broad["level_z"] - 1, broad["level_z"] + 1)}
 
 
 def _situation(panel: Panel, own: Budgets, found: dict[str, Array], taxonomy: Taxonomy) -> dict[str, Array]:

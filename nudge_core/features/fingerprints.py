@@ -22,6 +22,8 @@ BLOCKS = {
 LOG_AMOUNT = "(100 * ln(1 - amount::DOUBLE))::BIGINT"  # whole hundredths, so sums ignore the order of rows
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
 KIND_COMPONENTS = 8
+# Nearly everyone buys in one state, so at full weight the segments would be a map of where people live.
+BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.3}
 CYCLES = tuple(f"{cycle}_{wave}" for cycle in ("hour", "weekday", "month") for wave in ("sin", "cos"))
 
 
@@ -108,6 +110,13 @@ def _proportions(con: sql.Connection, habits: sql.Table, ids: pd.Series, model: 
     return matrix
 
 
+def commonest_shares(con: sql.Connection, habits: sql.Table, ids: pd.Series, model: Model, most: int = 60) -> pd.DataFrame:
+    """Each customer's proportions of the `most` commonest values, in columns named `block=value`."""
+    names = [f"{block}={value}" for block, value in zip(model["blocks"], model["values"], strict=True)]
+    shares = pd.DataFrame(_proportions(con, habits, ids, model) ** 2, columns=names)
+    return shares[shares.mean().nlargest(most).index]
+
+
 def fingerprints(
     con: sql.Connection, habits: sql.Table, activity: sql.Table, rfm: sql.Table, model: Model
 ) -> pd.DataFrame:
@@ -137,5 +146,6 @@ def fingerprints(
         rfm=rfm,
     )
     shares, is_kind = _proportions(con, habits, frame.customer_id, model), model["blocks"] == "kind"
-    mix = np.hstack([shares[:, is_kind] @ model["kind_axes"].T, shares[:, ~is_kind]])
+    weights = np.array([BLOCK_WEIGHTS[block] for block in model["blocks"][~is_kind]])
+    mix = np.hstack([shares[:, is_kind] @ model["kind_axes"].T, shares[:, ~is_kind] * weights])
     return frame.assign(mix=arrays.to_lists(mix.round(6)))

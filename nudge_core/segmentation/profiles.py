@@ -1,6 +1,6 @@
 """What each segment is like, in original units, and a name and an action that follow from that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,9 +56,16 @@ def peer_traits(taxonomy: Taxonomy) -> list[Trait]:
     ]
 
 
-def lifestyle_traits(taxonomy: Taxonomy) -> list[Trait]:
+def lifestyle_traits(taxonomy: Taxonomy, habits: Iterable[str]) -> list[Trait]:
+    """`habits` are the columns of `commonest_shares`."""
+    favourites = [
+        Trait(f"often {'MCC ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to this habit.", 1.3, True)
+        for habit in habits
+        if (value := habit.partition("=")[2]) not in taxonomy.spending
+    ]
     return [
         *_category_traits(taxonomy, weight=1.3),
+        *favourites,
         Trait("wide-ranging", "breadth", 1, "Offer a summary by category."),
         Trait("few kinds of shop", "concentration", 1, "Tailor offers to their few kinds of shop."),
         Trait("large purchases", "purchase_size", 1, "Offer purchase protection."),
@@ -95,10 +102,13 @@ def profile_segments(measures: pd.DataFrame, segments: Array, sizes: dict[int, i
     return profile.reset_index()
 
 
-def name_by_traits(profile: pd.DataFrame, measures: pd.DataFrame, traits: Sequence[Trait]) -> pd.DataFrame:
-    """Name each segment by its two most marked traits, and by more where two names would be the same."""
+def name_by_traits(
+    profile: pd.DataFrame, measures: pd.DataFrame, segments: Array, traits: Sequence[Trait]
+) -> pd.DataFrame:
+    """Name each segment by its two most marked traits, and by three where two names would be the same."""
     everyone = measures.astype(float)
-    found = [_traits_of(row, everyone, traits) for _, row in profile.iterrows()]
+    medians = everyone.groupby(segments).median().reindex(profile.segment)
+    found = [_traits_of(row, everyone, traits) for _, row in medians.iterrows()]
     names = [_words(held[:2]) for held in found]
     names = [_words(held[:3]) if names.count(name) > 1 else name for name, held in zip(names, found, strict=True)]
     actions = [held[0].action if held else "No special action." for held in found]
@@ -121,32 +131,42 @@ def _traits_of(segment: pd.Series, everyone: pd.DataFrame, traits: Sequence[Trai
 
 
 def _words(traits: Sequence[Trait]) -> str:
-    return ", ".join(trait.words for trait in traits).capitalize() or "Average"
+    words = ", ".join(trait.words for trait in traits) or "average"
+    return words[0].upper() + words[1:]
 
 
-# The first line whose least recency score and least frequency-and-monetary score a segment reaches.
+# The first line that fits a segment: whether it has lapsed, and its least mean of the frequency and monetary scores.
 RFM_NAMES = (
-    (3.5, 4.5, "Champions", "Reward them, and ask them first about what is new."),
-    (2.5, 3.0, "Loyal", "Keep them: recognize their custom and widen what they use."),
-    (2.5, 0.0, "Promising", "Help a second and third purchase along."),
-    (0.0, 3.0, "At Risk", "Reach out personally before they are gone."),
-    (0.0, 0.0, "Hibernating", "Try one cheap reminder, then leave them be."),
+    (False, 4.5, "Champions", "Reward them, and ask them first about what is new."),
+    (False, 3.0, "Loyal", "Keep them: recognize their custom and widen what they use."),
+    (False, 0.0, "Promising", "Help the next purchases along."),
+    (True, 3.0, "At Risk", "Reach out personally before they are gone."),
+    (True, 0.0, "Hibernating", "Try one cheap reminder, then leave them be."),
 )
+# Among people who pay by card every day, two days without is the lowest recency score, and no lapse.
+MIN_LAPSE_DAYS = 30
 
 
 def name_by_rfm(profile: pd.DataFrame) -> pd.DataFrame:
     """Name each segment by its median scores."""
-    scores = profile[["recency_score", "frequency_score", "monetary_score"]].fillna(0).to_numpy()
-    lines = [next(line for line in RFM_NAMES if r >= line[0] and (f + m) / 2 >= line[1]) for r, f, m in scores]
+    has_lapsed = (profile.recency_score < 2.5) & (profile.recency_days >= MIN_LAPSE_DAYS)
+    worth = (profile.frequency_score + profile.monetary_score).fillna(0) / 2
+    lines = [
+        next(line for line in RFM_NAMES if line[0] == lapsed and score >= line[1])
+        for lapsed, score in zip(has_lapsed, worth, strict=True)
+    ]
     return _named(profile, [line[2] for line in lines], [line[3] for line in lines])
 
 
 def _named(profile: pd.DataFrame, names: list[str], actions: list[str]) -> pd.DataFrame:
     """Namesakes are told apart by what they typically spend."""
-    spending = profile["monetary" if "monetary" in profile else "expenses_mean"]
+    spending = profile["monetary" if "monetary" in profile else "expenses_mean"].fillna(0)
+    places = spending.groupby(np.array(names)).rank(method="first", ascending=False).astype(int)
     distinct = [
-        f"{name} (spend about {spent:,.0f})" if names.count(name) > 1 else name
-        for name, spent in zip(names, spending, strict=True)
+        {1: name, 2: f"{name} ({'higher' if place == 1 else 'lower'} spend)"}.get(
+            names.count(name), f"{name} (spend tier {place})"
+        )
+        for name, place in zip(names, places, strict=True)
     ]
     named = profile.copy()
     named.insert(1, "name", pd.array(distinct, dtype="str"))

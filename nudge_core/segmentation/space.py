@@ -23,8 +23,8 @@ MAX_LEVELS = 12
 # A mean says what kind of customer someone is. A spread, peak or trend mostly says what happened to them lately,
 # and peers chosen by that would make each trouble look normal.
 WEIGHTS = {"mean": 1.0, "std": 0.2, "max": 0.2, "trend": 0.1}
-SHARE_WEIGHT = 2.0
-DEMOGRAPHIC_WEIGHTS = {"age": 0.6, "income": 0.7, "other": 0.3}
+SHARE_WEIGHT = 4.0
+DEMOGRAPHIC_WEIGHTS = {"age": 1.0, "income": 0.7, "other": 0.3}
 MAX_DEVIATIONS = 6
 
 

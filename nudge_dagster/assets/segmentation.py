@@ -136,7 +136,7 @@ def _segment_profiles(build: Build) -> Facts:
     sizes = fitting.segment_sizes(build, "segments")
     segments = sample.frame("segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, sizes)
-    named = profiles.name_by_traits(profile, measures, profiles.peer_traits(build.config.taxonomy))
+    named = profiles.name_by_traits(profile, measures, segments, profiles.peer_traits(build.config.taxonomy))
     build.save(segment_profiles=named)
     names, title = "; ".join(named.name), "Peer groups on the first two components"
     build.save_plot(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from nudge_core import sql
 from nudge_core.arrays import Array, Model
-from nudge_core.features.fingerprints import mix_width
+from nudge_core.features.fingerprints import commonest_shares, mix_width
 from nudge_core.features.rfm import rfm_scores, rfm_values
 from nudge_core.reporting import plots
 from nudge_core.segmentation import lifestyle, profiles, space, transitions
@@ -116,7 +116,9 @@ def _lifestyle_segments(build: Build) -> Facts:
     measures = profiles.lifestyle_measures(rows, sample.frame("features"))
     segments = sample.frame("lifestyle_segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(build, build.asset))
-    named = profiles.name_by_traits(profile, measures, profiles.lifestyle_traits(build.config.taxonomy))
+    habits = commonest_shares(build.con, sample.table("habits"), rows.customer_id, basis["mix"])
+    traits = profiles.lifestyle_traits(build.config.taxonomy, habits.columns)
+    named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
     return _describe(build, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
 
 

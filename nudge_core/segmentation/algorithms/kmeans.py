@@ -18,20 +18,35 @@ from nudge_core.segmentation.algorithms.interface import (
     search_k,
 )
 
-# Customers would change segment for nothing if a fresh start that is barely better replaced the warm one.
-WARM_START_TOLERANCE = 1.03
+STARTS = 20
+INERTIA_TOLERANCE = 1.1
+SEPARATION_TOLERANCE = 0.015
+
+
+def _separation(fitted: Any, values: Array) -> float:
+    """The simplified silhouette, which measures to centres and so takes linear time."""
+    distances = np.sort(fitted.transform(values), axis=1)
+    return float((1 - arrays.ratio(distances[:, 0], distances[:, min(1, distances.shape[1] - 1)], 1)).mean())
 
 
 def run_kmeans(values: Array, k: int, seed: int, start: Array | None = None) -> Any:
-    """A fitted scikit-learn KMeans. The other centre-based algorithms start from it too."""
+    """A fitted scikit-learn KMeans. The other centre-based algorithms start from it too.
+
+    The lowest inertia often comes from cutting one large group in two, along a line that moves at every refit. So
+    among the starts whose inertia is nearly as low, a clearly better separated one wins. Failing that, the warm
+    start wins, so that customers don't change segment for nothing, and then the lowest inertia.
+    """
     from sklearn.cluster import KMeans
 
     k = feasible_k(values, k)
-    fresh = KMeans(k, n_init=10, random_state=seed).fit(values)
-    if start is None or len(centres := centroids(values, start)) != k:
-        return fresh
-    warm = KMeans(k, init=centres, n_init=1, random_state=seed).fit(values)
-    return warm if warm.inertia_ <= WARM_START_TOLERANCE * fresh.inertia_ else fresh
+    fits = [KMeans(k, n_init=1, random_state=seed + draw).fit(values) for draw in range(STARTS)]
+    fits.sort(key=lambda fitted: fitted.inertia_)
+    highest = INERTIA_TOLERANCE * fits[0].inertia_
+    if start is not None and len(centres := centroids(values, start)) == k:
+        fits.insert(0, KMeans(k, init=centres, n_init=1).fit(values))
+    good = [(fitted, _separation(fitted, values)) for fitted in fits if fitted.inertia_ <= highest]
+    best = max(separation for _, separation in good)
+    return next(fitted for fitted, separation in good if separation >= best - SEPARATION_TOLERANCE)
 
 
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
