@@ -34,7 +34,7 @@ def range_tags(first: date, last: date, force_from: date | None = None) -> dict[
 
 def _partitions(project: Project) -> dg.MonthlyPartitionsDefinition:
     config = project.config
-    end = config.end_month and str(shift(config.end_month, 1))
+    end = str(shift(config.end_month, 1)) if config.end_month else None
     return dg.MonthlyPartitionsDefinition(str(config.start_month), end, timezone=config.timezone or "UTC")
 
 

@@ -8,6 +8,7 @@ from importlib.resources import files
 from string import Formatter
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 from babel import Locale, UnknownLocaleError, dates, numbers
 
@@ -113,7 +114,7 @@ def load_catalogs(settings: AlertSettings, rules: Sequence[Rule]) -> dict[str, C
 
 
 def write_messages(
-    fired: pa.Table, locales: Sequence[str | None], catalogs: dict[str, Catalog], settings: AlertSettings, month: date
+    fired: pa.Table, customers: pd.DataFrame, catalogs: dict[str, Catalog], settings: AlertSettings, month: date
 ) -> pa.Table:
     """Add `message`, `action` and `locale`. A language without the template falls back to the project's."""
 
@@ -134,6 +135,7 @@ def write_messages(
         except (TypeError, AttributeError):
             raise ConfigError(f"The message of {alert['rule']} uses a figure that the rule doesn't have.") from None
 
+    locales = customers.set_index("customer_id").locale.reindex(fired["customer_id"].to_pandas()).fillna("").tolist()
     written = []
     for alert, code in zip(fired.to_pylist(), locales, strict=True):
         voice = voice_for(code, alert["template"])

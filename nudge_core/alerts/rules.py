@@ -61,7 +61,9 @@ def _changed(rule: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         rule = {key: value for key, value in rule.items() if key != "otherwise"}
     elif rule:
         require_known("limit", changes.get("limits", {}), rule.get("limits", {}))
-    nested = {key: {**rule.get(key, {}), **changes[key]} for key in ("limits", "otherwise") if key in changes}
+    nested: dict[str, Any] = {
+        key: {**rule.get(key, {}), **changes[key]} for key in ("limits", "otherwise") if key in changes
+    }
     return {**rule, **changes, **nested}
 
 

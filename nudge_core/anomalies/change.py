@@ -20,6 +20,8 @@ SIGNED = ("result", "investments")
 CUSHION = 0.1
 MIN_NOISE = 0.04
 PRIOR_MONTHS = 8
+# Someone far steadier than their peers is so by nature, not by luck.
+MAX_PRIOR_FACTOR = 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ def seasonal_index(peers: Budgets) -> Array:
     return np.where(index < 0.2, np.nan, index)
 
 
-def fit_change(peers: Budgets) -> ChangeReference:
+def fit_change(peers: Budgets, everyone: ChangeReference | None = None) -> ChangeReference:
+    """Customers can be grouped together by the very change in question, so `everyone` bounds what counts as normal."""
     season = seasonal_index(peers)
     has_it = np.nansum(np.abs(peers.amounts), axis=-1) > 0
     _, noise = _centre_and_noise(_steadied(peers, _adjusted(peers, season)))
@@ -56,6 +59,11 @@ def fit_change(peers: Budgets) -> ChangeReference:
     spread = fit_spread(np.where(comparable, changes["change_z"], np.nan), floor=1.0)
     enough = _are_enough(comparable.sum(axis=0), peers)
     spread = Spread(np.where(enough, np.maximum(spread.centre, 0), 0), np.where(enough, spread.scale, 1))
+    if everyone is not None:
+        spread = Spread(
+            np.minimum(spread.centre, everyone.spread.centre), np.minimum(spread.scale, everyone.spread.scale)
+        )
+        noise = np.minimum(noise, 1.5 * everyone.noise)
     return ChangeReference(season, noise, spread)
 
 
@@ -77,7 +85,10 @@ def _centre_and_noise(values: Array) -> tuple[Array, Array]:
     reach = 1.8 * arrays.quantile(np.abs(values - median), 0.75)[..., None] + MIN_NOISE / 2  # about two deviations
     pulled = np.clip(values, median - reach, median + reach)
     centre = arrays.mean(pulled)
-    return centre, 1.15 * np.sqrt(arrays.mean((pulled - centre[..., None]) ** 2))  # 1.15 undoes the pull, for nine months
+    # A few pulled-in months understate the deviation by about this factor.
+    return centre, (1 + arrays.ratio(1.4, arrays.present(values))) * np.sqrt(
+        arrays.mean((pulled - centre[..., None]) ** 2)
+    )
 
 
 def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, Array]:
@@ -96,7 +107,8 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
         # A few months say little about noise, so it is blended with the peers'. But incomes are either steady or
         # not, and the steady majority mustn't make a freelancer's lean months look like a drop.
         own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
-        noise = np.sqrt((weight * own_noise**2 + PRIOR_MONTHS * reference.noise**2) / (weight + PRIOR_MONTHS))
+        prior = np.minimum(reference.noise, MAX_PRIOR_FACTOR * np.maximum(own_noise, MIN_NOISE))
+        noise = np.sqrt((weight * own_noise**2 + PRIOR_MONTHS * prior**2) / (weight + PRIOR_MONTHS))
         noise = np.maximum(np.maximum(noise, own_noise * is_income), MIN_NOISE)
         z = (_without_worst(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, past_months)))
         return {

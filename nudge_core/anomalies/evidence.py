@@ -111,13 +111,15 @@ def weigh_evidence(
     detectors = DETECTORS[peers.rule_set]
     own = _budgets(customers.panel, peers.rule_set, peers.first_month, peers.min_scale)
 
+    everyone = change.fit_change(peers.budgets)
+
     def within_segment(segment: int, group: Budgets, theirs: Budgets) -> dict[str, Array]:
-        ellipse, forest = detectors.ellipse(theirs), forests.get(str(segment), forests.get(str(EVERYONE), {}))
+        ellipse, forest = detectors.ellipse(theirs), forests[str(segment if str(segment) in forests else EVERYONE)]
         scores, peer_scores = (
             score_forest(forest, _standard_trends(g, theirs, peers.rule_set)) for g in (group, theirs)
         )
         return {
-            **change.measure_change(group, change.fit_change(theirs)),
+            **change.measure_change(group, change.fit_change(theirs, everyone)),
             **detectors.levels(group, theirs),
             "mahalanobis": ellipse.score(detectors.means(group)),
             "mahalanobis_threshold": np.full(len(group), ellipse.threshold),

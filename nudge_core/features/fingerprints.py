@@ -110,7 +110,9 @@ def _proportions(con: sql.Connection, habits: sql.Table, ids: pd.Series, model: 
     return matrix
 
 
-def commonest_shares(con: sql.Connection, habits: sql.Table, ids: pd.Series, model: Model, most: int = 60) -> pd.DataFrame:
+def commonest_shares(
+    con: sql.Connection, habits: sql.Table, ids: pd.Series, model: Model, most: int = 60
+) -> pd.DataFrame:
     """Each customer's proportions of the `most` commonest values, in columns named `block=value`."""
     names = [f"{block}={value}" for block, value in zip(model["blocks"], model["values"], strict=True)]
     shares = pd.DataFrame(_proportions(con, habits, ids, model) ** 2, columns=names)

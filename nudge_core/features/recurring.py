@@ -136,10 +136,16 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
     )
 
 
-def recurring_payments(con: sql.Connection, history: sql.Table) -> pa.Table:
-    """The part of `follow_merchants` that is confirmed, and hasn't lapsed."""
-    return sql.query(
-        con,
-        "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring",
-        history=history,
-    )
+def follow_month(
+    con: sql.Connection, transactions: sql.Table, history: sql.Table | None, month: date, taxonomy: Taxonomy
+) -> dict[str, pa.Table]:
+    """A month's four tables, from its transactions and last month's `merchant_history`."""
+    charges = merchant_charges(con, transactions, taxonomy)
+    followed = follow_merchants(con, charges, history, month)
+    confirmed = "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring"
+    return {
+        "merchant_history": followed,
+        "recurring_payments": sql.query(con, confirmed, history=followed),
+        "repeated_charges": repeated_charges(con, charges, history),
+        "merchant_repeats": merchant_repeats(con, charges),
+    }

@@ -75,7 +75,8 @@ def type_transactions(
     by_code = sql.query(con, f"SELECT {mcc.category_sql('range', taxonomy.categories)} AS c FROM range(1, 10000)")
     con.register("mcc_categories", pa.table({"code": range(1, 10000), "mcc_category": by_code["c"]}))
     optional = ", ".join(f"{text(field)} AS {field}" for field in TEXT_COLUMNS)
-    typed = picked.query(
+    typed = sql.derive(
+        picked,
         "picked",
         f"""
         WITH parsed AS (

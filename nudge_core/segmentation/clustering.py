@@ -55,7 +55,7 @@ def fit_clustering(
     with one_thread():
         if search:
             trials = method.search(replace(sample, start=None), fixed, seed)
-        found = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
+        found: Parameters = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
         parameters = {**method.defaults, **found, **fixed}
         fitted = method.fit(sample, parameters, seed)
     clusters = method.costs(fitted, sample.take(np.arange(1))).shape[1] - method.has_noise

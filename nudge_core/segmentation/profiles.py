@@ -59,7 +59,9 @@ def peer_traits(taxonomy: Taxonomy) -> list[Trait]:
 def lifestyle_traits(taxonomy: Taxonomy, habits: Iterable[str]) -> list[Trait]:
     """`habits` are the columns of `commonest_shares`."""
     favourites = [
-        Trait(f"often {'MCC ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to this habit.", 1.3, True)
+        Trait(
+            f"often {'MCC ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to this habit.", 1.3, True
+        )
         for habit in habits
         if (value := habit.partition("=")[2]) not in taxonomy.spending
     ]

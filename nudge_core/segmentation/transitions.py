@@ -67,8 +67,8 @@ def momentum(con: sql.Connection, activity: sql.Table, month: date) -> pa.Table:
                 sum(breadth) FILTER (month >= {recent}) / sum(breadth) FILTER (month < {recent}) AS breadth
             FROM activity GROUP BY customer_id
         )
-        SELECT customer_id, frequency * earlier_months / {RECENT_MONTHS} AS frequency_ratio,
-            breadth * earlier_months / {RECENT_MONTHS} AS breadth_ratio,
+        SELECT customer_id, round(frequency * earlier_months / {RECENT_MONTHS}, 6) AS frequency_ratio,
+            round(breadth * earlier_months / {RECENT_MONTHS}, 6) AS breadth_ratio,
             frequency_ratio <= {FADING_FREQUENCY} AND breadth_ratio <= {FADING_BREADTH} AS is_fading
         FROM periods WHERE earlier_months >= {MIN_EARLIER_MONTHS} AND frequency IS NOT NULL
         """,

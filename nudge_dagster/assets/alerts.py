@@ -43,8 +43,7 @@ def _alerts(build: Build) -> Facts:
 
     def make(shard: Scope) -> Tables:
         fired = firing.fire_rules(shard.con, project.rules, rule_sources(shard, config))
-        locales = shard.frame("customers").set_index("customer_id").locale.reindex(fired["customer_id"].to_pandas())
-        written = write_messages(fired, locales.fillna("").tolist(), project.catalogs, config.alerts, month)
+        written = write_messages(fired, shard.frame("customers"), project.catalogs, config.alerts, month)
         told = (
             shard.window("alerts", memory + 1).filter("status IN ('selected', 'holdout')")
             if shard.has("alerts", 1)

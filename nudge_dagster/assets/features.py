@@ -83,18 +83,9 @@ def _fingerprints(build: Build) -> Facts:
 def _recurring_payments(build: Build) -> Facts:
     month, taxonomy = build.month, build.config.taxonomy
 
-    def make(shard: Scope) -> Tables:
-        charges = recurring.merchant_charges(shard.con, shard.table("transactions"), taxonomy)
-        earlier = shard.earlier("merchant_history")
-        history = recurring.follow_merchants(shard.con, charges, earlier, month)
-        return {
-            "merchant_history": history,
-            "recurring_payments": recurring.recurring_payments(shard.con, history),
-            "repeated_charges": recurring.repeated_charges(shard.con, charges, earlier),
-            "merchant_repeats": recurring.merchant_repeats(shard.con, charges),
-        }
-
-    build.save_shards(make)
+    build.save_shards(
+        lambda s: recurring.follow_month(s.con, s.table("transactions"), s.earlier("merchant_history"), month, taxonomy)
+    )
     return {"new": checks.total(build, "recurring_payments", "count(*) FILTER (is_new)")}
 
 

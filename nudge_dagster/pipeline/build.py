@@ -135,7 +135,9 @@ class Build:
         """Dagster and the report both show it. Drawing is slow, so a model's plot is kept until its next fit."""
         part = f"{self.asset}.{name}{PLOT}"
         earlier = self.file(part, back=1) if is_unchanged else None
-        self.save_file(part, ".svg", lambda path: path.write_bytes(earlier.read_bytes() if earlier else draw().encode()))
+        self.save_file(
+            part, ".svg", lambda path: path.write_bytes(earlier.read_bytes() if earlier else draw().encode())
+        )
 
     def file(self, part: str, back: int = 0) -> Path | None:
         month = shift(self.month, -back)

@@ -1,5 +1,6 @@
 """Reading an asset's inputs for a range of customer hashes: everyone, one shard, or the sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -36,7 +37,7 @@ class Scope:
     def has(self, table: str, back: int = 0) -> bool:
         return (table, shift(self.month, -back)) in self.inputs
 
-    def scan(self, files: list[tuple[Path, tuple[int, int] | None]]) -> str:
+    def scan(self, files: Sequence[tuple[Path, tuple[int, int] | None]]) -> str:
         """SQL for the scope's rows of these files, each with the buckets that it holds, if it is by customer."""
         low, high = self.buckets
         mine = [(path, held) for path, held in files if held is None or overlaps(held, self.buckets)]

@@ -31,7 +31,7 @@ UNREADABLE = (duckdb.Error, pa.ArrowException, OSError, EOFError, zlib.error, zi
 
 def find_files(root: Path, patterns: str | Collection[str]) -> dict[str, Path]:
     """The files that the patterns name, by their path from `root`. A folder means the files in it."""
-    found = {}
+    found: dict[str, Path] = {}
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         exact = root / Path(pattern).expanduser()
         search = glob.escape(str(exact)) + ("/*" if exact.is_dir() else "") if exact.exists() else pattern

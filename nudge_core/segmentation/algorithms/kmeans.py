@@ -18,9 +18,10 @@ from nudge_core.segmentation.algorithms.interface import (
     search_k,
 )
 
-STARTS = 20
-INERTIA_TOLERANCE = 1.1
-SEPARATION_TOLERANCE = 0.015
+STARTS = 10
+FAR_STARTS = 5
+INERTIA_TOLERANCE = 1.15
+SEPARATION_TOLERANCE = 0.01
 
 
 def _separation(fitted: Any, values: Array) -> float:
@@ -40,6 +41,12 @@ def run_kmeans(values: Array, k: int, seed: int, start: Array | None = None) -> 
 
     k = feasible_k(values, k)
     fits = [KMeans(k, n_init=1, random_state=seed + draw).fit(values) for draw in range(STARTS)]
+    if k > 2:  # a small, distant group is seldom found by chance, so one centre is also started far out
+        fewer = KMeans(k - 1, n_init=3, random_state=seed).fit(values)
+        farthest = np.argsort(-fewer.transform(values).min(axis=1), kind="stable")[:FAR_STARTS]
+        fits += [
+            KMeans(k, init=np.vstack([fewer.cluster_centers_, values[row]]), n_init=1).fit(values) for row in farthest
+        ]
     fits.sort(key=lambda fitted: fitted.inertia_)
     highest = INERTIA_TOLERANCE * fits[0].inertia_
     if start is not None and len(centres := centroids(values, start)) == k:

@@ -1,0 +1,26 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from nudge_core import sql
+
+settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+os.environ.pop("DAGSTER_HOME", None)
+os.environ.pop("NUDGE_CONFIG", None)
+
+
+@pytest.fixture(scope="session")
+def con():
+    with sql.connect() as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("NUDGE_PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set NUDGE_PUBLIC_DATA to their folder")
+    return folder

@@ -1,0 +1,186 @@
+"""Hand-made customers among seeded ordinary ones, through the notebook interface."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nudge_core.alerts.messages import load_catalogs
+from nudge_core.alerts.rules import load_rules
+from nudge_core.alerts.settings import AlertSettings
+from nudge_core.api import analyze
+from nudge_core.errors import ConfigError
+from nudge_core.taxonomy import Taxonomy
+
+SIXTEEN = {
+    *("budget_downtrend", "structural_imbalance", "debt_growth", "excess_card", "excess_debt", "excess_lifestyle"),
+    *("excess_communication", "excess_personal", "excess_leisure", "excess_transport", "spending_deviation"),
+    *("card_deviation", "investment_potential", "unclassified_spending", "investment_growth", "low_debt"),
+}
+ORDINARY = {"income": 4000, "food": -900, "home": -1200, "leisure": -300, "health": -200, "transport": -400}
+DECEMBER = {"leisure": 2.5, "food": 1.4}
+
+
+def lately(amount, months=3):
+    return [0] * (12 - months) + [amount] * months
+
+
+# What each customer has on top of the ordinary, by category and month, and the warnings that it should bring.
+CASES = {
+    "leisure_up": ({"leisure": lately(-800)}, {"excess_leisure"}),
+    "always_transport": ({"transport": [-1800] * 12, "income": [1000] * 12}, {"excess_transport"}),
+    "income_down": ({"income": lately(-1600)}, {"income_drop"}),
+    "debt_up": ({"debt": [0] * 6 + [-100, -200, -300, -400, -500, -600]}, {"debt_growth"}),
+    "card_up": ({"food": lately(-1400)}, {"excess_card", "card_deviation", "spending_deviation", "budget_downtrend"}),
+    "deep_deficit": ({"income": [-2400] * 12}, {"structural_imbalance"}),
+}
+QUIET = {
+    "one_off": {"leisure": lately(-6000, 1)},
+    "two_months": {"leisure": lately(-900, 2)},
+    "own_transfers": {"transfer": lately(-20_000)},
+    "in_hospital": {"health": lately(-1500)},
+    "spends_less": {"food": lately(600)},
+    "freelancer": {"income": [2500, -2000, 1500, -2200, 2800, -1500, 1000, 2400, -2100, -1200, -1500, -1000]},
+    "saver": {"investment": [-100] * 9 + [-500] * 3},
+    "saver_in_deficit": {"investment": [-100] * 9 + [-500] * 3, "income": [-1100] * 12},
+    "cash": {"unclassified": [-4000] * 12, "income": [4000] * 12},
+    "surplus": {"income": [1500] * 12},
+}
+FACTS = [
+    *(("subscriber", f"2025-{month}-05", -29.9, "leisure", "Stream\nCo") for month in (10, 11, 12)),
+    *(("price_rise", f"2025-{m:02d}-05", -50 if m < 12 else -60, "communication", "Phone") for m in range(1, 13)),
+    *[("charged_twice", "2025-12-09 12:00", -84.5, "food", "Bistro")] * 2,
+    *[("refunded", "2025-12-09 12:00", amount, "food", "Diner") for amount in (-70, -70, 70)],
+    *((f"plain{i}", "2025-12-09 12:00", -40, "transport", "Rail") for i in range(5) for _ in range(2)),
+    ("fees", "2025-12-09", -95, "fees_taxes", None),
+]
+
+
+@pytest.fixture(scope="module")
+def transactions():
+    rng, rows = np.random.default_rng(0), []
+    extras = {who: extra for who, (extra, _) in CASES.items()} | QUIET
+    for who in [*extras, *dict.fromkeys(fact[0] for fact in FACTS), *(f"plain{i}" for i in range(5, 150)), "newcomer"]:
+        spread = 0.15 if who.startswith("plain") else 0
+        size = {category: rng.lognormal(0, spread) for category in ORDINARY}
+        for month in range(9 if who == "newcomer" else 1, 13):
+            for category, amount in ORDINARY.items():
+                season = DECEMBER.get(category, 1) if month == 12 else 1
+                rows.append(
+                    (
+                        who,
+                        f"2025-{month:02d}-10",
+                        amount * season * size[category] * rng.lognormal(0, spread / 3),
+                        category,
+                        None,
+                    )
+                )
+            extra = {"leisure": lately(-2000)} if who == "newcomer" else extras.get(who, {})
+            rows += [(who, f"2025-{month:02d}-11", by[month - 1], category, None) for category, by in extra.items()]
+    frame = pd.DataFrame([*rows, *FACTS], columns=["customer_id", "timestamp", "amount", "category", "merchant"])
+    return frame.assign(instrument=np.where(frame.category == "food", "credit_card", "account"))
+
+
+@pytest.fixture(scope="module")
+def alerts(transactions):
+    people = pd.DataFrame({"customer_id": ["income_down", "debt_up"], "locale": ["pt-BR", "xx"]})
+    return analyze(transactions, people, currency="BRL", holdout_share=0).alerts.set_index(["customer_id", "rule"])
+
+
+def fired(alerts, who, kind):
+    return set(alerts.query("customer_id == @who and kind == @kind").index.get_level_values("rule"))
+
+
+@pytest.mark.parametrize("who", CASES)
+def test_each_trouble_gets_its_rule(alerts, who):
+    assert fired(alerts, who, "warning") >= CASES[who][1]
+    assert not {"praise", "tip"} & set(alerts.loc[who].query("status == 'selected'").kind)
+
+
+def test_seasons_one_offs_health_and_newcomers_get_no_warning(alerts):
+    warned = alerts.query("kind == 'warning'").index.unique("customer_id")
+    assert set(warned[~warned.str.startswith("plain")]) == set(CASES)
+    assert warned.str.startswith("plain").sum() <= 0.02 * 150
+
+
+def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
+    assert "investment_growth" in fired(alerts, "saver", "praise")
+    assert fired(alerts, "surplus", "tip") == {"investment_potential"}
+    assert fired(alerts, "surplus", "praise") == {"low_debt"}
+    assert "unclassified_spending" in fired(alerts, "cash", "tip")
+    for who in ("saver_in_deficit", "debt_up", "deep_deficit"):
+        assert fired(alerts, who, "praise") | fired(alerts, who, "tip") == set()
+
+
+def test_facts_and_their_words(alerts):
+    assert alerts.query("kind == 'fact'").message.str.split(r"\. [A-Z]").str[0].to_dict() == {
+        ("charged_twice", "duplicate_charge"): "Bistro charged you R$84.50 twice on December 9, 2025",
+        ("fees", "fees_paid"): "Fees and taxes cost you R$95.00 in December 2025",
+        (
+            "price_rise",
+            "subscription_price_rise",
+        ): "Your regular payment to Phone rose from R$50.00 to R$60.00 in December 2025",
+        ("subscriber", "subscription_new"): "You have started paying Stream Co R$29.90 every month",
+    }
+
+
+def test_a_message_holds_its_evidence_and_the_peers_figure(alerts):
+    alert = alerts.loc["leisure_up", "excess_leisure"]
+    # (1100 + 1100 + 1550) / 3, against 300 before.
+    assert (alert.own_value, alert.reference_value, alert.money_at_stake) == (1250, 300, 950)
+    assert (str(alert.period_start), alert.peers >= 20) == ("2025-10-01", True)
+    assert 300 < alert.peer_amount < 380
+    assert alert.message == (
+        "You spent R$1,250 a month on leisure over the last 3 months, up from R$300 in a typical month before. "
+        f"Similar customers with this expense typically spend R${alert.peer_amount:.0f} a month. {alert.action}"
+    )
+
+
+def test_each_customer_is_written_to_in_their_language(alerts):
+    assert "entraram R$\u00a02.400 na sua conta" in alerts.message["income_down", "income_drop"]
+    assert alerts.message["debt_up", "debt_growth"].startswith("Your debt payments")
+
+
+def test_rules_are_added_changed_and_switched_off(transactions):
+    rules = {
+        "income_drop": {"enabled": False},
+        "excess_leisure": {"limits": {"min_rise": 0.5}},
+        "big_month": {"variable": "leisure", "when": ["latest > 5000"], "own": "latest"},
+    }
+    messages = {"en": {"big_month": {"text": "{own} on {category}.", "action": "Enjoy."}}}
+    alerts = analyze(transactions, rules=rules, messages=messages).alerts
+    assert not {"income_drop", "excess_leisure"} & set(alerts.rule)
+    assert alerts.query("rule == 'big_month'").message.tolist() == ["6,750 on leisure. Enjoy."]
+
+
+def test_a_broken_condition_names_its_rule(transactions):
+    with pytest.raises(ConfigError, match=r"Rule income_drop.*recnt"):
+        analyze(transactions.head(50), rules={"income_drop": {"when": ["recnt > 1"]}})
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"rules": {"incom_drop": {"enabled": False}}}, "did you mean 'income_drop'"),
+        ({"rules": {"income_drop": {"limits": {"min_dorp": 1}}}}, "did you mean 'min_drop'"),
+        ({"rules": {"mine": {"variable": "food", "when": ["true"]}}}, "needs a `text`"),
+        ({"messages": {"en": {"low_debt": {"text": "{own.__class__}"}}}}, "unknown placeholder"),
+        ({"locale": "de"}, "no messages for 'de'"),
+    ],
+)
+def test_mistakes_in_rules_and_messages(settings, said):
+    with pytest.raises(ValueError, match=said):
+        load_catalogs(AlertSettings(**settings), load_rules(AlertSettings(**settings), Taxonomy()))
+
+
+def test_the_rule_sets_and_languages_are_complete():
+    default, paper = (load_rules(AlertSettings(rule_set=name), Taxonomy()) for name in ("default", "paper"))
+    assert {rule.id for rule in paper} == SIXTEEN
+    assert {rule.id for rule in default} > SIXTEEN | {"income_drop", "excess_food"}
+    assert not {"excess_health", "excess_education"} & {rule.id for rule in default}
+    catalogs = load_catalogs(AlertSettings(), default + paper)
+    assert {key: set(parts) for key, parts in catalogs["pt"].items()} == {k: set(p) for k, p in catalogs["en"].items()}
+
+
+def test_the_papers_rules_warn_ordinary_customers(transactions):
+    alerts = analyze(transactions, rule_set="paper").alerts
+    assert alerts.query("kind == 'warning' and customer_id.str.startswith('plain')").customer_id.nunique() > 10
