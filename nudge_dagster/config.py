@@ -23,7 +23,6 @@ from nudge_core.months import month_range, shift
 from nudge_core.segmentation.settings import SegmentationSettings, SideSegmentation
 from nudge_core.settings import Month, Settings, explain_invalid, require_known
 from nudge_core.taxonomy import Taxonomy
-from nudge_dagster.sources.decoding import decode
 
 
 class DeliverySettings(Settings):
@@ -118,7 +117,7 @@ def load_project(path: str | Path | None = None) -> Project:
     if not file.is_file():
         raise ConfigError(f"There is no {file}. Make one with `nudge init DIR` or `nudge demo`, or pass --config.")
     try:
-        config = Config(**tomllib.loads(decode(file.read_bytes())))
+        config = Config(**tomllib.loads(file.read_text("utf-8-sig")))
         rules = load_rules(config.alerts, config.taxonomy)
         return Project(file.parent.resolve() / file.name, config, tuple(rules), load_catalogs(config.alerts, rules))
     except ValidationError as error:

@@ -17,7 +17,7 @@ INTERNAL_FACTS = ("basis", "mapping")
 def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str, Any]:
     assert outcome.entry is not None
     name, files = outcome.asset.name, outcome.entry.files
-    metadata: dict[str, Any] = {"seconds": round(outcome.seconds, 3)}
+    metadata: dict[str, Any] = {}
     for key, value in outcome.entry.facts.items():
         if isinstance(value, dict):  # flat, because Dagster plots only plain numbers over the months
             metadata |= {f"{key}/{part}": figure for part, figure in value.items()}

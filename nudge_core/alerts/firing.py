@@ -10,6 +10,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.alerts.rules import Case, Rule, columns_in
 from nudge_core.errors import ConfigError
+from nudge_core.features.recurring import TOTAL_REPEATS
 from nudge_core.taxonomy import Taxonomy
 
 DETAILS = {
@@ -35,11 +36,9 @@ def rule_sources(con: sql.Connection, taxonomy: Taxonomy, **tables: sql.Table) -
             SELECT recurring_payments.*, category IN {sql.literals(taxonomy.protected)} AS is_protected,
                 date_diff('month', first_month, streak_start) AS months_before
             FROM recurring_payments JOIN customers USING (customer_id)""",
-        "repeated_charges": """
-            SELECT * FROM repeated_charges JOIN (
-                SELECT merchant, sum(repeats)::BIGINT AS merchant_repeats, sum(occasions)::BIGINT AS merchant_occasions
-                FROM merchant_repeats GROUP BY merchant
-            ) USING (merchant)""",
+        "repeated_charges": f"""
+            SELECT repeated_charges.*, repeats AS merchant_repeats, occasions AS merchant_occasions
+            FROM repeated_charges JOIN ({TOTAL_REPEATS}) USING (merchant)""",
     }
     return {
         source: sql.query(con, f"SELECT * FROM ({selection}) JOIN situation USING (customer_id)", **tables)

@@ -30,6 +30,7 @@ class AnomalySettings(Settings):
 class Detectors(ABC):
     z_threshold: float
     dtw_threshold: float
+    trees: int
 
     def means(self, customers: Budgets) -> Array:
         amounts = (arrays.mean(customers[variable]) for variable in ("revenue", "expenses", "investments"))
@@ -59,6 +60,7 @@ class SoundDetectors(Detectors):
 
     z_threshold = 2.5
     dtw_threshold = 2.0
+    trees = 40
 
     def means(self, customers: Budgets) -> Array:
         means, scale = super().means(customers), customers.scale[:, None]
@@ -91,6 +93,7 @@ class PaperDetectors(Detectors):
 
     z_threshold = 3.5
     dtw_threshold = 3.5
+    trees = 100
 
     def ellipse(self, peers: Budgets) -> Ellipse:
         return fit_ellipse(self.means(peers))

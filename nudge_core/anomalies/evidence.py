@@ -76,8 +76,9 @@ def _standard_trends(customers: Budgets, peers: Budgets, rule_set: RuleSet) -> A
 def fit_forests(peers: Peers, seed: int) -> Model:
     from nudge_core.anomalies.forest import fit_forest
 
-    groups = {segment: peers.budgets.take(rows) for segment, rows in peers.pools.items()}
-    return {str(s): fit_forest(_standard_trends(group, group, peers.rule_set), seed) for s, group in groups.items()}
+    groups = {segment: peers.budgets.take(rows) for segment, rows in peers.pools.items() if segment != EVERYONE}
+    trees = DETECTORS[peers.rule_set].trees
+    return {str(s): fit_forest(_standard_trends(g, g, peers.rule_set), seed, trees) for s, g in groups.items()}
 
 
 def _groups(labels: Array, pools: dict[int, Array], peers: Budgets) -> Iterator[tuple[int, Array, Budgets]]:
@@ -114,7 +115,8 @@ def weigh_evidence(
     everyone = change.fit_change(peers.budgets)
 
     def within_segment(segment: int, group: Budgets, theirs: Budgets) -> dict[str, Array]:
-        ellipse, forest = detectors.ellipse(theirs), forests[str(segment if str(segment) in forests else EVERYONE)]
+        # Trends are standardized, so a segment that had nobody at the last fit can borrow another's forest.
+        ellipse, forest = detectors.ellipse(theirs), forests.get(str(segment)) or next(iter(forests.values()), {})
         scores, peer_scores = (
             score_forest(forest, _standard_trends(g, theirs, peers.rule_set)) for g in (group, theirs)
         )

@@ -13,10 +13,10 @@ def _expected_depth(counts: Array) -> Array:
 
 
 def fit_forest(values: Array, seed: int, trees: int = 100, points_per_tree: int = 256) -> Model:
-    """All trees' nodes in one set of arrays. With fewer than two points there is no tree."""
+    """All trees' nodes in one set of arrays. Without two different points there is no tree."""
     from sklearn.ensemble import IsolationForest
 
-    if len(values) < 2:
+    if len(values) < 2 or not np.ptp(values, axis=0).any():
         return {}
     forest = IsolationForest(n_estimators=trees, max_samples=min(points_per_tree, len(values)), random_state=seed)
     grown = [estimator.tree_ for estimator in forest.fit(values).estimators_]

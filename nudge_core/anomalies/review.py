@@ -130,7 +130,7 @@ def fit_review(patterns: pd.DataFrame, seed: int) -> Model:
     if total < MIN_EARLIER_PURCHASES:
         return {}
     rows = np.random.default_rng(seed).choice(len(patterns), min(FIT_ROWS, total), p=patterns.purchases / total)
-    return fit_forest(patterns[list(SIGNS)].to_numpy()[rows], seed, trees=200, points_per_tree=1024)
+    return fit_forest(patterns[list(SIGNS)].to_numpy()[rows], seed, points_per_tree=1024)
 
 
 def review_queue(con: sql.Connection, graded: sql.Table, forest: Model, size: int) -> pa.Table:

@@ -123,12 +123,9 @@ def fingerprints(
     con: sql.Connection, habits: sql.Table, activity: sql.Table, rfm: sql.Table, model: Model
 ) -> pd.DataFrame:
     """One row for each customer with a purchase in the window. `activity` has a row for each of its months."""
-    waves = ", ".join(
-        f"round(sum({cycle}_sum) / sum(purchases), 6) AS {cycle}"
-        if not cycle.startswith("month")
-        else f"round(sum(purchases * {cycle[-3:]}(2 * pi() * (month(month) - 1) / 12)) / sum(purchases), 6) AS {cycle}"
-        for cycle in CYCLES
-    )
+    sums = {cycle: f"{cycle}_sum" for cycle in CYCLES}
+    sums |= {f"month_{wave}": f"purchases * {wave}(2 * pi() * (month(month) - 1) / 12)" for wave in ("sin", "cos")}
+    waves = ", ".join(f"sum(({total})::DECIMAL(18, 3)) / sum(purchases) AS {cycle}" for cycle, total in sums.items())
     frame = sql.query_frame(
         con,
         f"""

@@ -18,6 +18,10 @@ MEMORY_DAYS = 100
 MAX_PRICE_FACTOR = 2
 REPEAT_MEMORY_MONTHS = 12
 
+TOTAL_REPEATS = """
+    SELECT merchant, sum(occasions)::BIGINT AS occasions, sum(repeats)::BIGINT AS repeats
+    FROM merchant_repeats GROUP BY merchant
+"""
 NO_STATE = """
     SELECT '' AS customer_id, '' AS merchant, '' AS category, '' AS cadence, 0::DECIMAL(18, 6) AS price,
         0 AS charges, 0 AS charges_at_price, false AS is_recurring, current_date AS first_seen,

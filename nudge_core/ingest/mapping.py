@@ -1,5 +1,6 @@
 """How a bank's columns and codes map onto ours."""
 
+import codecs
 import re
 from collections.abc import Collection, Mapping
 from typing import ClassVar, Literal, Self
@@ -48,6 +49,10 @@ class Source(Settings):
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
         require_known("column", self.columns, self.fields)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is not an encoding; write it like cp1250") from None
         return self
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from datetime import date
 
+import pyarrow as pa
+
 from nudge_core import sql
 from nudge_core.features import fingerprints, ledger, recurring
 from nudge_core.features.rfm import rfm
@@ -83,8 +85,14 @@ def _fingerprints(build: Build) -> Facts:
 def _recurring_payments(build: Build) -> Facts:
     month, taxonomy = build.month, build.config.taxonomy
 
-    build.save_shards(
-        lambda s: recurring.follow_month(s.con, s.table("transactions"), s.earlier("merchant_history"), month, taxonomy)
+    repeats = build.save_shards(
+        lambda s: recurring.follow_month(
+            s.con, s.table("transactions"), s.earlier("merchant_history"), month, taxonomy
+        ),
+        unsaved="merchant_repeats",
+    )
+    build.save(
+        merchant_repeats=sql.query(build.con, recurring.TOTAL_REPEATS, merchant_repeats=pa.concat_tables(repeats))
     )
     return {"new": checks.total(build, "recurring_payments", "count(*) FILTER (is_new)")}
 

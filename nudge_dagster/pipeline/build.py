@@ -10,8 +10,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.months import month_range, shift
@@ -39,13 +37,16 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
     for name, table in tables.items():
         path = new_file(scope.root, scope.month, name, ".parquet")
         rows = write_parquet(scope.con, f"SELECT {sql.literal(scope.month)} AS month, * FROM rows", path, rows=table)
-        columns = table.column_names if isinstance(table, pa.Table) else table.columns
-        files.append(StoredFile.of(name, path, rows, buckets if "customer_id" in columns else None))
+        files.append(StoredFile.of(name, path, rows, buckets))
     return files
 
 
-def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFile]:
-    return _write(shard, make(shard), shard.buckets)
+def _save_shard(
+    make: Callable[[Scope], Tables], unsaved: str | None, shard: Scope
+) -> tuple[list[StoredFile], sql.Table | None]:
+    tables = dict(make(shard))
+    rest = tables.pop(unsaved) if unsaved else None
+    return _write(shard, tables, shard.buckets), rest
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,11 @@ class Build:
         task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
         return mapper.map(task, self.shards)
 
-    def save_shards(self, make: Callable[[Scope], Tables]) -> None:
-        """Save a file for each shard. A table without a `customer_id` is later read whole, by every shard."""
-        self._keep([file for files in self.each_shard(partial(_save_shard, make)) for file in files])
+    def save_shards(self, make: Callable[[Scope], Tables], unsaved: str | None = None) -> list[Any]:
+        """Save tables that have a `customer_id`, a file for each shard. Each shard's `unsaved` table is returned."""
+        results = self.each_shard(partial(_save_shard, make, unsaved))
+        self._keep([file for files, _ in results for file in files])
+        return [rest for _, rest in results]
 
     def save(self, **tables: sql.Table) -> None:
         """Save small tables that aren't split by customer."""

@@ -28,7 +28,8 @@ class Mapper:
         try:
             while not all(future.done() for future in futures):
                 try:
-                    wait(futures, timeout=WORKER_SECONDS)
+                    with self.client.as_current():
+                        wait(futures, timeout=WORKER_SECONDS)
                 except TimeoutError:
                     _require_workers(self.client)
             return self.client.gather(futures)

@@ -23,7 +23,6 @@ class Outcome:
     entry: Entry | None = None
     error: Exception | None = None
     findings: dict[Check, str | None] = field(default_factory=dict)
-    seconds: float = 0.0
 
 
 def make_months(
@@ -38,6 +37,7 @@ def make_months(
     A failure is reported once and holds back only what needs the failed result: earlier months are already
     published, and a broken algorithm that the alerts don't use doesn't stop them.
     """
+    workspace.connect_cluster()
     freshness = Freshness(workspace, assets)
     held_back: set[tuple[str, date]] = set()
     failed: set[str] = set()
@@ -47,13 +47,13 @@ def make_months(
         for asset in assets:
             if asset.name not in selected or (month < force_from and freshness.current(asset.name, month)):
                 continue
-            if asset.name in failed or held_back.intersection(freshness.lacking(asset, month)):
+            if asset.name in failed or held_back.intersection(_required(asset, month, workspace)):
                 held_back.add((asset.name, month))
                 continue
             if not is_announced:
                 workspace.progress(f"Making {label(month)} ({position} of {len(months)})")
                 is_announced = True
-            outcome, started = Outcome(asset, month), time.perf_counter()
+            outcome = Outcome(asset, month)
             try:
                 with storage_errors(workspace.warehouse.root):
                     _make(workspace, freshness, outcome, cache)
@@ -61,12 +61,18 @@ def make_months(
                 outcome.error = error
                 failed.add(asset.name)
                 held_back.add((asset.name, month))
-            outcome.seconds = time.perf_counter() - started
             yield outcome
 
 
+def _required(asset: MonthlyAsset, month: date, workspace: Workspace) -> list[tuple[str, date]]:
+    start = workspace.config.start_month
+    return [
+        (need.asset, needed) for need in asset.needs if not need.optional for needed in need.months_for(month, start)
+    ]
+
+
 def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: dict[object, object]) -> None:
-    asset, month = outcome.asset, outcome.month
+    asset, month, started = outcome.asset, outcome.month, time.perf_counter()
     freshness.require_inputs(asset, month)
     stamp = freshness.stamp(asset, month)
     if stamp is None:
@@ -82,7 +88,9 @@ def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: d
     except Exception:
         build.discard()
         raise
-    entry = Entry(stamp, build.files, {**build.facts, "warnings": list(filter(None, outcome.findings.values()))})
+    build.facts["warnings"] = list(filter(None, outcome.findings.values()))
+    build.facts["seconds"] = round(time.perf_counter() - started, 3)
+    entry = Entry(stamp, build.files, build.facts)
     workspace.warehouse.publish(month, asset.name, entry)
     freshness.record(asset.name, month, entry)
     outcome.entry = entry

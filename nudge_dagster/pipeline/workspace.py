@@ -31,6 +31,7 @@ class Workspace:
         self.con = resources.enter_context(open_engine(warehouse.scratch, self.config.scale.memory_limit))
         self.staging = Staging(project, self.con, warehouse.root / "staged", progress)
         self.ledger = Ledger(project.records)
+        self.mapper = Mapper()
 
     @cached_property
     def opt_outs(self) -> pa.Table:
@@ -40,9 +41,8 @@ class Workspace:
     def opt_outs_digest(self) -> str:
         return digest(self.opt_outs.to_pydict())
 
-    @cached_property
-    def mapper(self) -> Mapper:
-        return self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
+    def connect_cluster(self) -> None:
+        self.mapper = self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
 
     def publish_views(self) -> None:
         publish_views(self.con, self.warehouse, self.ledger.files())

@@ -1,15 +1,11 @@
 """Bytes to text."""
 
-from charset_normalizer import from_bytes
-
-from nudge_core.errors import SourceError
-
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    candidates = [encoding] if encoding else ENCODINGS
-    match = from_bytes(data, cp_isolation=candidates, threshold=10, preemptive_behaviour=False).best()
-    if match is None:
-        raise SourceError(f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}; set `encoding`")
-    return str(match)
+    """By `encoding`, else by a byte-order mark, else as UTF-8 if it is valid, else as Windows-1252.
+
+    A fixed order, because statistical detectors take short UTF-8 files for Windows-1252.
+    """
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, [encoding] if encoding else [], user_encodings=["utf-8", "cp1252"]).unicode_markup or ""

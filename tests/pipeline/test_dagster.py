@@ -1,0 +1,145 @@
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+from nudge_core.segmentation.algorithms import ALGORITHMS
+from nudge_dagster.factory import build_definitions
+from nudge_dagster.graph import RANGE_END, RANGE_START
+from tests.pipeline.projects import configure, connect, contents, copy_sources, months_of, nudge, rows
+
+GROUPS = {
+    "ingest": "transactions rejected_rows customers",
+    "features": "monthly_ledger features series rfm fingerprints recurring_payments",
+    "segmentation": "feature_space algorithm_comparison segments segment_profiles rfm_segments lifestyle_segments "
+    "segment_transitions " + " ".join(f"labels_{name}" for name in ALGORITHMS),
+    "anomalies": "anomaly_scores outliers transaction_anomalies",
+    "alerts": "alerts outbox",
+    "reporting": "report nudge_effect",
+}
+
+
+def test_the_default_graph_merges_into_another_project_under_a_prefix(tmp_path):
+    (tmp_path / "nudge.toml").write_text('start_month = "2025-01"\nend_month = "2025-03"\n[transactions]\npath = "x"')
+    theirs = dg.Definitions(assets=[dg.asset(name="transactions")(lambda: None)])
+    merged = dg.Definitions.merge(theirs, build_definitions(tmp_path / "nudge.toml", key_prefix="nudge"))
+    dg.Definitions.validate_loadable(merged)
+    ours = [spec for spec in merged.resolve_all_asset_specs() if spec.key.path[0] == "nudge"]
+    assert {(s.group_name, s.key.path[1]) for s in ours} == {
+        (g, n) for g, names in GROUPS.items() for n in names.split()
+    }
+    assert all(spec.description for spec in ours)
+    assert ours[0].partitions_def.get_partition_keys() == ["2025-01-01", "2025-02-01", "2025-03-01"]
+
+
+def test_the_checkouts_workspace_loads(reference):
+    root = Path(__file__).parents[2]
+    command = [Path(sys.executable).with_name("dagster"), "definitions", "validate", "-w", "workspace.yaml"]
+    subprocess.run(command, cwd=root, env={**os.environ, "NUDGE_CONFIG": str(reference / "nudge.toml")}, check=True)
+    for name in ("workspace.yaml", "dagster.yaml"):
+        assert (root / name).read_text() == (root / "nudge_dagster" / "templates" / name).read_text()
+
+
+def test_cli_runs_show_in_dagster_with_each_months_metadata_and_no_customer(reference):
+    with dg.DagsterInstance.from_config(str(reference / ".dagster")) as instance:
+        (run,) = instance.get_runs()
+        events = [record.dagster_event for record in instance.all_logs(run.run_id) if record.dagster_event]
+    made = [event.materialization for event in events if event.event_type_value == "ASSET_MATERIALIZATION"]
+    counts = [m.metadata["dagster/row_count"].value for m in made if m.asset_key.path == ["alerts"]]
+    assert counts == [n for (n,) in rows(reference, "SELECT count(*) FROM alerts GROUP BY month ORDER BY month")]
+    assert all("dagster/column_schema" in m.metadata for m in made if m.asset_key.path != ["report"])
+    plotted = {m.asset_key.path[0] for m in made if any(key.startswith("plot/") for key in m.metadata)}
+    assert plotted >= {"transactions", "series", "labels_kmeans", "segment_profiles", "anomaly_scores", "alerts"}
+    checks = [event.event_specific_data for event in events if event.event_type_value == "ASSET_CHECK_EVALUATION"]
+    assert {check.check_name for check in checks if check.passed} >= {
+        "rows_reconcile",
+        "keys_are_unique",
+        "scores_are_numbers",
+    }
+    assert "'00000017'" not in repr(events)
+
+
+def test_every_column_is_commented(reference):
+    with connect(reference) as con:
+        bare = con.sql(
+            "SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = 'w' AND coalesce(comment, '') = ''"
+        )
+        assert bare.fetchall() == []
+
+
+def materialize(folder, month, *names):
+    assets = build_definitions(folder).assets
+    return dg.materialize(assets, partition_key=month, selection=list(names) or None, raise_on_error=False)
+
+
+def test_one_partition_works_or_names_the_months_that_it_lacks(reference, project, tmp_path):
+    assert materialize(project, "2025-04-01", "rfm").success
+    assert contents(project) == contents(reference)
+    result = materialize(copy_sources(reference, tmp_path / "fresh"), "2025-04-01")
+    assert (
+        "missing or out of date for 2025-01 to 2025-03"
+        in result.get_step_failure_events()[0].event_specific_data.error.message
+    )
+
+
+def test_a_failing_algorithm_that_alerts_do_not_use_holds_back_only_its_own(project, monkeypatch):
+    def costs(*_):
+        raise FloatingPointError("planted")
+
+    monkeypatch.setitem(ALGORITHMS, "dbscan", replace(ALGORITHMS["dbscan"], costs=costs))
+    shutil.rmtree(project / "warehouse" / "months" / "2025-05")
+    assert "labels_dbscan failed for 2025-05" in nudge(project, "run", succeeds=False)
+    assert (months_of(project, "outbox")[-1], months_of(project, "labels_dbscan")[-1]) == (5, 4)
+    assert "labels_dbscan is missing" in (project / "warehouse" / "reports" / "2025-05.html").read_text()
+
+
+def requested(tick):
+    return [(request.tags[RANGE_START], request.tags[RANGE_END]) for request in tick.run_requests]
+
+
+@pytest.mark.parametrize(("now", "last"), [(5, "2025-04-01"), (9, "2025-05-01")])
+def test_the_schedule_catches_up_missed_months_that_have_ended(project, now, last):
+    for month in ("03", "04", "05"):
+        shutil.rmtree(project / "warehouse" / "months" / f"2025-{month}")
+    definitions = build_definitions(project)
+    context = dg.build_schedule_context(
+        scheduled_execution_time=datetime(2025, now, 1, 6, tzinfo=UTC), repository_def=definitions.get_repository_def()
+    )
+    assert requested(definitions.resolve_schedule_def("monthly_schedule").evaluate_tick(context)) == [
+        ("2025-03-01", last)
+    ]
+
+
+def test_the_sensor_asks_once_for_exactly_the_affected_months(project):
+    definitions = build_definitions(project)
+
+    def tick(cursor=None):
+        context = dg.build_sensor_context(cursor=cursor, definitions=definitions)
+        return definitions.resolve_sensor_def("source_files_sensor").evaluate_tick(context)
+
+    march = project / "transactions" / "2025-03.parquet"
+    march.touch()
+    quiet = tick()
+    assert requested(quiet) == []
+    pd.read_parquet(march).iloc[1:].to_parquet(march)
+    changed = tick(quiet.cursor)
+    assert requested(changed) == [("2025-03-01", "2025-05-01")]
+    assert requested(tick(changed.cursor)) == []
+
+
+def test_a_change_of_configuration_remakes_only_what_it_bears_on(project):
+    labels = sorted((project / "warehouse" / "months").glob("*/labels_*"))
+    configure(project, "[segmentation]", '[segmentation]\npeer_groups = "auto"\nsearch_in = ["2025-05"]')
+    configure(project, '"BRL"', '"EUR"')
+    nudge(project, "run")
+    assert {path.parent.name for path in labels if not path.exists()} == {"2025-05"}
+    assert rows(project, "SELECT bool_or(message LIKE '%€%'), bool_or(message LIKE '%R$%') FROM alerts") == [
+        (True, False)
+    ]
