@@ -42,5 +42,6 @@ if __name__ == "__main__":
         covered = ((runs.lower <= planted) & (planted <= runs.upper)).mean()
         print(
             f"planted {planted:+.3f}: mean estimate {runs.estimate.mean():+.4f}, before-and-after alone "
-            f"{runs.treated_change.mean():+.4f}, intervals that cover it {covered:.1%}, {runs.verdict.value_counts().to_dict()}"
+            f"{runs.treated_change.mean():+.4f}, intervals that cover it {covered:.1%}, "
+            f"{runs.verdict.value_counts().to_dict()}"
         )

@@ -91,12 +91,14 @@ def routine(root: Path, size: str, baseline: Path | None) -> None:
     floor = measure([sys.executable, "-c", FLOOR, f"transactions/{label(ROUTINE)}.parquet", "floor.tmp"], folder)
     print(f"A routine month, {int(customers):,} customers x {rows or 126} rows: {ours}")
     print(
-        f"  {1000 * ours.seconds / int(customers):.3f} ms a customer; {ours.seconds / floor.seconds:.1f}x the floor ({floor})"
+        f"  {1000 * ours.seconds / int(customers):.3f} ms a customer; "
+        f"{ours.seconds / floor.seconds:.1f}x the floor ({floor})"
     )
     if baseline and int(customers) <= MAX_BASELINE_CUSTOMERS:
         plain = measure([sys.executable, baseline, ".", label(ROUTINE)], folder)
         print(
-            f"  baseline {plain}: {plain.seconds / ours.seconds:.1f}x as fast, {ours.megabytes / plain.megabytes:.0%} of its memory"
+            f"  baseline {plain}: {plain.seconds / ours.seconds:.1f}x as fast, "
+            f"{ours.megabytes / plain.megabytes:.0%} of its memory"
         )
     show_stages(folder, [ROUTINE], ours)
 
@@ -115,7 +117,8 @@ def backfill(root: Path, baseline: Path | None) -> None:
         )
         ratio = (study.seconds + 11 * plain.seconds) / ours.seconds
         print(
-            f"  baseline --study {study}, routine {plain}: the backfill is {ratio:.1f}x, the search {study.seconds / search:.1f}x"
+            f"  baseline --study {study}, routine {plain}: "
+            f"the backfill is {ratio:.1f}x, the search {study.seconds / search:.1f}x"
         )
 
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 Table: TypeAlias = duckdb.DuckDBPyRelation | pa.Table | pd.DataFrame
+SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false"
 
 
 def connect(**settings: Any) -> Connection:
     """An in-memory DuckDB that downloads nothing and ignores the host's time zone."""
     con = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
-    con.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false")
+    con.execute(SESSION)
     return con
 
 
@@ -37,7 +38,7 @@ def literals(values: Iterable[str]) -> str:
 
 def hash_bucket(expression: str) -> str:
     """A number below 65,536 from text. MD5 is the same in every DuckDB version, which `hash()` isn't."""
-    return f"(md5_number({expression}) % 65536::UHUGEINT)::INTEGER"
+    return f"(md5_number({expression}) & 65535::UHUGEINT)::INTEGER"
 
 
 # Decides a row's shard, and whether it is in the sample. A rejected row may have no customer.

@@ -8,7 +8,7 @@ from nudge_core.ingest.feed import USUAL_MONTHS, FeedSettings, Volume, feed_faul
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check
 from nudge_dagster.pipeline.build import Build
-from nudge_dagster.sources.staging import Staged
+from nudge_dagster.sources.parsing import Staged
 from nudge_dagster.storage.files import parquet_scan
 
 

@@ -211,7 +211,8 @@ def anomaly_scores(con: sql.Connection, evidence: sql.Table, situation: sql.Tabl
         con,
         f"""
         WITH scores(customer_id, detector, variable, score, threshold) AS (
-            SELECT customer_id, 'modified_z', variable, level_z, {detectors.z_threshold} FROM evidence WHERE average <> 0
+            SELECT customer_id, 'modified_z', variable, level_z, {detectors.z_threshold}
+            FROM evidence WHERE average <> 0
             UNION ALL
             SELECT customer_id, 'modified_z', {second}, {detectors.z_threshold} FROM evidence WHERE average <> 0
             UNION ALL

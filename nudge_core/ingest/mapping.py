@@ -118,13 +118,7 @@ def as_text(column: str, kind: str) -> str:
             f"CASE WHEN NOT isfinite({column}) THEN NULL WHEN {column} = trunc({column}) "
             f"THEN try_cast({column} AS HUGEINT)::VARCHAR ELSE {column}::VARCHAR END"
         )
-    # trim() copies its text, so only the few values that need it go through it.
-    text = f"{column}::VARCHAR"
-    edges = f"[ascii({text}), ascii(right({text}, 1))]"
-    return (
-        f"CASE WHEN {edges}[1] BETWEEN 33 AND 126 AND {edges}[2] BETWEEN 33 AND 126 THEN {text} "
-        f"ELSE nullif(trim({text}, ' \t\r\n\u00a0'), '') END"
-    )
+    return f"nullif(trim({column}::VARCHAR, ' \t\r\n\u00a0'), '')"
 
 
 def lookup(column: str, table: Mapping[str, str]) -> str:

@@ -80,7 +80,7 @@ def type_transactions(
         "picked",
         f"""
         WITH parsed AS (
-            SELECT source_row, {text("customer_id")} AS customer_id, {when.sql} AS "timestamp",
+            SELECT source_row, {text("customer_id")} AS customer_id, {when.sql} AS moment,
                 try_cast({amount} AS {decimal}) AS amount, {optional},
                 {lookup("category::VARCHAR", categories)} AS own_category,
                 {lookup("instrument::VARCHAR", instruments)} AS own_instrument,
@@ -89,7 +89,8 @@ def type_transactions(
                 picked."timestamp" AS raw_timestamp, coalesce({", ".join(map(text, money))}) AS raw_amount
             FROM picked
         )
-        SELECT source_row, customer_id, "timestamp", amount,
+        SELECT source_row, customer_id,
+            if(moment BETWEEN DATE '1900-01-01' AND DATE '2200-01-01', moment, NULL) AS "timestamp", amount,
             coalesce(own_category, mcc_category, CASE WHEN amount > 0 THEN 'income' ELSE 'unclassified' END)
                 AS category,
             coalesce(own_instrument, 'account') AS instrument,
@@ -97,7 +98,7 @@ def type_transactions(
             CASE WHEN length(mcc) < 4 THEN lpad(mcc, 4, '0') ELSE mcc END AS mcc, currency,
             CASE WHEN own_category IS NULL THEN raw_category END AS unmapped,
             CASE
-                WHEN "timestamp" IS NULL OR NOT isfinite("timestamp") OR year("timestamp") NOT BETWEEN 1900 AND 2199
+                WHEN "timestamp" IS NULL
                     THEN if(nullif(trim(raw_timestamp::VARCHAR), '') IS NULL, 'missing_timestamp', 'bad_timestamp')
                 WHEN customer_id IS NULL THEN 'missing_customer_id'
                 WHEN raw_amount IS NULL THEN 'missing_amount'

@@ -44,9 +44,11 @@ def report_tables(con: sql.Connection, **tables: sql.Table) -> dict[str, Rows]:
         "by_rule": """
             SELECT rule, kind, count(*) AS fired, count(*) FILTER (status = 'selected') AS selected,
                 sum(money_at_stake) FILTER (status = 'selected' AND kind IN ('warning', 'fact')) AS stake
-            FROM alerts GROUP BY rule, kind ORDER BY list_position(['warning', 'fact', 'tip'], kind), fired DESC, rule""",
+            FROM alerts GROUP BY rule, kind
+            ORDER BY list_position(['warning', 'fact', 'tip'], kind), fired DESC, rule""",
         "samples": f"""
-            SELECT rule, kind, unnest(min({{'unsent': status <> 'selected', 'id': alert_id, 'status': status, 'message': message}}))
+            SELECT rule, kind,
+                unnest(min({{'unsent': status <> 'selected', 'id': alert_id, 'status': status, 'message': message}}))
             FROM alerts GROUP BY rule, kind ORDER BY max(severity) DESC, count(*) DESC, rule LIMIT {ROWS_SHOWN}""",
         "by_segment": """
             WITH alerted AS (
@@ -59,7 +61,8 @@ def report_tables(con: sql.Connection, **tables: sql.Table) -> dict[str, Rows]:
                 LEFT JOIN alerted USING (customer_id)
             WHERE is_active GROUP BY segment, name ORDER BY segment""",
         "queue": f"""
-            SELECT *, strftime("timestamp", '%d\u00a0%b') AS day FROM transaction_anomalies ORDER BY rank LIMIT {ROWS_SHOWN}""",
+            SELECT *, strftime("timestamp", '%d\u00a0%b') AS day
+            FROM transaction_anomalies ORDER BY rank LIMIT {ROWS_SHOWN}""",
         "rejected": f"""
             SELECT source_file, reason, count(*) AS rows, min(source_row) AS first_row FROM rejected_rows
             GROUP BY source_file, reason ORDER BY rows DESC, source_file, reason LIMIT {ROWS_SHOWN}""",

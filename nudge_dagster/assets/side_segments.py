@@ -33,7 +33,7 @@ def _segment(
     fixed: Parameters,
     more: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows[[]],
 ) -> Facts:
-    """Cluster the rows of `source` and save their segments. `model` is last month's, with this month's plan and space."""
+    """Cluster the rows of `source` and save their segments. `model` is last month's, with the new plan and space."""
     sample, asset, min_margin = build.sample(source), build.asset, build.config.segmentation.min_margin
 
     def points(scope: Scope) -> Points:

@@ -15,7 +15,8 @@ from nudge_core.months import label, month_range, parse_month
 from nudge_dagster.checks import describe_unmapped, month_fault
 from nudge_dagster.config import Project, load_project
 from nudge_dagster.sources.opt_outs import read_opt_outs
-from nudge_dagster.sources.staging import Staged, Staging
+from nudge_dagster.sources.parsing import Staged
+from nudge_dagster.sources.staging import Staging
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import parquet_scan
 
@@ -75,7 +76,8 @@ def _show_months(project: Project, staging: Staging) -> list[str]:
         )
         money = sql.query_row(
             con,
-            "SELECT coalesce(sum(greatest(amount, 0)), 0) AS in, coalesce(sum(least(amount, 0)), 0) AS out FROM accepted",
+            """SELECT coalesce(sum(greatest(amount, 0)), 0) AS in, coalesce(sum(least(amount, 0)), 0) AS out
+               FROM accepted""",
             accepted=accepted,
         )
         has_ended = month in project.calendar

@@ -77,7 +77,8 @@ def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
         con.execute(f"ATTACH {sql.literal(str(folder / 'warehouse' / 'nudge.duckdb'))} AS warehouse (READ_ONLY)")
         samples = con.sql(
             """SELECT DISTINCT ON (topic) rule, message FROM warehouse.outbox
-               WHERE month = (SELECT max(month) FROM warehouse.outbox) ORDER BY severity DESC, topic, alert_id LIMIT 5"""
+               WHERE month = (SELECT max(month) FROM warehouse.outbox)
+               ORDER BY severity DESC, topic, alert_id LIMIT 5"""
         ).fetchall()
     for rule, message in samples:
         click.echo(f"\n{click.style(rule, bold=True)}\n{click.wrap_text(message, 100, '  ', '  ')}")

@@ -88,8 +88,8 @@ def _verdict(con: sql.Connection, rule: Rule, alerts: pd.DataFrame, sources: dic
     if not all(cases):
         return "would fire now, but the rules have changed since this month was made"
     needs = [
-        f"{unmet[0].condition} ({', '.join(f'{column} is {_figure(value)}' for column, value in unmet[0].values.items())})"
-        for unmet in cases
+        first.condition + " (" + ", ".join(f"{name} is {_figure(value)}" for name, value in first.values.items()) + ")"
+        for first, *_ in cases
     ]
     return "did not fire: needs " + "; or ".join(dict.fromkeys(needs))
 

@@ -90,7 +90,8 @@ def _summary(project: Project, month: date) -> list[str]:
     entries = warehouse.entries(month)
     ingested, alerts = entries["transactions"].facts, entries["alerts"].facts
     lines = [
-        f"{label(month)}: {ingested['volume']['rows']:,} transactions of {ingested['volume']['customers']:,} customers, "
+        f"{label(month)}: {ingested['volume']['rows']:,} transactions of "
+        f"{ingested['volume']['customers']:,} customers, "
         f"{sum(entries['rejected_rows'].facts['reasons'].values()):,} rows rejected; "
         f"{sum(alerts['by_status'].values()):,} alerts fired, {alerts['by_status'].get('selected', 0):,} selected."
     ]

@@ -50,7 +50,8 @@ def _month_to_send(workspace: Workspace, month: date | None) -> date:
         or warehouse.damaged(month, alerts)
     ):
         raise DeliveryError(
-            f"The alerts of {label(month)} are out of date: the sources or the rules have changed. Run `nudge run` first."
+            f"The alerts of {label(month)} are out of date: the sources or the rules have changed. "
+            "Run `nudge run` first."
         )
     return month
 
@@ -67,9 +68,8 @@ def deliver(workspace: Workspace, month: date | None = None, file_format: str | 
     for file in warehouse.entries(result.month)["alerts"].files:
         if file.part != "alerts":
             continue
-        stored = con.sql(
-            f"SELECT * EXCLUDE (month, rank, status, status_reason) FROM {parquet_scan([warehouse.path(result.month, file)])}"
-        )
+        scan = parquet_scan([warehouse.path(result.month, file)])
+        stored = con.sql(f"SELECT * EXCLUDE (month, rank, status, status_reason) FROM {scan}")
         ledger = workspace.ledger.rows(con)
         due = sql.query(
             con,

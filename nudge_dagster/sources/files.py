@@ -157,8 +157,7 @@ def open_source(
     for name, location in source.tables.items():
         with reading(location):
             joined = open_table(con, root / location, expected, encoding=source.encoding)
-            if joined.malformed:
-                raise SourceError(f"row {joined.malformed[0]} doesn't have the header's columns")
+            joined.require_well_formed()
         con.register(name, joined.rows.project("* EXCLUDE (source_row)"))
     queried = con.sql(f"SELECT * FROM (\n{source.query.strip().rstrip(';')}\n)")
     if "source_row" not in queried.columns:

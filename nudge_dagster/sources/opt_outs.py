@@ -24,8 +24,7 @@ def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
     source = OptOutSource(path=location)
     with reading(location):
         table, rows = open_source(con, project.root, project.root / location, source)
-        if table.malformed:
-            raise SourceError(f"row {table.malformed[0]} doesn't have the header's columns")
+        table.require_well_formed()
         picked, kinds = pick(rows, select_fields(source, rows.columns, required=["customer_id"]))
         topic = as_text("topic", kinds["topic"]) if "topic" in kinds else "NULL"
         listed = sql.query(

@@ -25,6 +25,11 @@ class SourceTable:
     malformed: Sequence[int] = field(default_factory=tuple)
     is_cut_short: bool = False
 
+    def require_well_formed(self) -> None:
+        """For the files whose rows have no `rejected_rows` to go to."""
+        if self.malformed:
+            raise SourceError(f"row {self.malformed[0]} doesn't have the header's columns")
+
 
 def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:

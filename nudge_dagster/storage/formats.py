@@ -15,7 +15,8 @@ FORMAT_VERSION = 1
 def require_readable(version: int, path: Path) -> None:
     if version > FORMAT_VERSION:
         raise WarehouseError(
-            f"{path} has format version {version}, from a newer nudge; this one reads up to {FORMAT_VERSION}. Upgrade nudge."
+            f"{path} has format version {version}, from a newer nudge; "
+            f"this one reads up to {FORMAT_VERSION}. Upgrade nudge."
         )
 
 

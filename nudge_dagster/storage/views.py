@@ -45,7 +45,8 @@ def publish_views(con: sql.Connection, warehouse: Warehouse, deliveries: Iterabl
         con.execute(";".join([*statements, "COMMIT"]))
         columns = con.sql("SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = 'published'")
         comments = [
-            f"COMMENT ON COLUMN published.{sql.name(table)}.{sql.name(column)} IS {sql.literal(describe_column(table, column))}"
+            f"COMMENT ON COLUMN published.{sql.name(table)}.{sql.name(column)} "
+            f"IS {sql.literal(describe_column(table, column))}"
             for table, column in columns.fetchall()
         ]
         con.execute(";".join(["BEGIN", *comments, "COMMIT"]))

@@ -48,7 +48,7 @@ class StoredFile:
 
 @dataclass(frozen=True)
 class Entry:
-    """One month of one asset. `stamp` names all that it was made from; `facts` are small and hold no customer's data."""
+    """One month of one asset. `stamp` names all that it was made from; `facts` are small, and about no one person."""
 
     stamp: str
     files: list[StoredFile] = field(default_factory=list)

@@ -55,7 +55,8 @@ def test_months_outside_the_calendar_are_refused(project):
 def test_explain_says_why_each_rule_did_or_did_not_fire(reference):
     ((who, message),) = rows(
         reference,
-        "SELECT customer_id, message FROM alerts WHERE month = '2025-05-01' AND rule = 'fees_paid' AND status = 'cooling_down' ORDER BY 1 LIMIT 1",
+        "SELECT customer_id, message FROM alerts WHERE month = '2025-05-01' "
+        "AND rule = 'fees_paid' AND status = 'cooling_down' ORDER BY 1 LIMIT 1",
     )
     said = " ".join(nudge(reference, "explain", who).split())
     for words in (

@@ -69,7 +69,8 @@ def test_cli_runs_show_in_dagster_with_each_months_metadata_and_no_customer(refe
 def test_every_column_is_commented(reference):
     with connect(reference) as con:
         bare = con.sql(
-            "SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = 'w' AND coalesce(comment, '') = ''"
+            "SELECT table_name, column_name FROM duckdb_columns() "
+            "WHERE database_name = 'w' AND coalesce(comment, '') = ''"
         )
         assert bare.fetchall() == []
 

@@ -88,7 +88,8 @@ def webhook():
 def test_a_webhook_gets_bounded_retries_and_each_alert_once(project, webhook, monkeypatch):
     monkeypatch.setenv("TOKEN", "secret")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    settings = f'webhook = "http://127.0.0.1:{webhook.server_port}/"\nretries = 2\ntimeout_seconds = 0.5\ntoken_variable = "TOKEN"'
+    settings = f'webhook = "http://127.0.0.1:{webhook.server_port}/"\n'
+    settings += 'retries = 2\ntimeout_seconds = 0.5\ntoken_variable = "TOKEN"'
     configure(project, "[scale]", f"[delivery]\n{settings}\n[scale]")
     webhook.script = [200, "slow", 503, 200, 500, 500, 500]
     assert "answered 500. 2 alerts went out" in nudge(project, "deliver", succeeds=False)

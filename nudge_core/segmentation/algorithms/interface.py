@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nudge_core import arrays
 from nudge_core.arrays import Array, Model
 from nudge_core.segmentation import tuning
 
@@ -104,7 +103,9 @@ def nearest_members(model: Model, values: Array, clusters: list[int]) -> Array:
     result = np.full((len(values), len(clusters)), np.inf)
     for column, cluster in enumerate(clusters):
         members = sample["values"][sample["labels"] == cluster]
-        for start in range(0, len(values) if len(members) else 0, 512):
-            block = arrays.squared_distances(values[start : start + 512], members)
-            result[start : start + 512, column] = block.min(axis=1)
-    return np.sqrt(result)
+        doubled, lengths = -2 * members.T, (members**2).sum(axis=1)
+        for start in range(0, len(values) if len(members) else 0, 128):  # blocks that stay in the processor's cache
+            block = values[start : start + 128] @ doubled
+            block += lengths
+            result[start : start + 128, column] = block.min(axis=1)
+    return np.sqrt(np.maximum(result + (values**2).sum(axis=1)[:, None], 0))
