@@ -46,7 +46,7 @@ def warned_by_month(folder: Path, roles: tuple[str, ...] | None = None) -> pd.Se
 
 
 def score_alerts(folder: Path) -> dict[str, float]:
-    """A trouble counts as named if its own rule fires in its last month. Rates are those of the worst month."""
+    """A trouble counts as named if its own rule fires in its last month. Rates are from the sixth month on."""
     named = (
         results(folder)
         .sql(
@@ -59,8 +59,11 @@ def score_alerts(folder: Path) -> dict[str, float]:
     return {
         "named": named.is_named.mean(),
         **named.groupby("role").is_named.mean(),
-        "healthy warned": warned_by_month(folder, ("healthy", "untouched")).max(),
-        "decoys warned": warned_by_month(folder, DECOYS).max(),
+        **{
+            f"{group} warned, {statistic}": warned_by_month(folder, roles)[5:].agg(statistic)
+            for group, roles in (("healthy", ("healthy", "untouched")), ("decoys", DECOYS))
+            for statistic in ("mean", "max")
+        },
     }
 
 
@@ -88,12 +91,12 @@ def score_segments(folder: Path) -> dict[str, float]:
     }
 
 
-def evaluate(folder: Path, header: str, has_kinds: bool) -> dict[str, dict[str, float]]:
+def evaluate(folder: Path, header: str, has_kinds: bool, rule_sets: list[str]) -> dict[str, dict[str, float]]:
     scores = {}
-    for rule_set, settings in RULE_SETS.items():
+    for rule_set in rule_sets:
         project = folder / rule_set
         project.mkdir(exist_ok=True)
-        (project / "nudge.toml").write_text(header.replace('path = "', 'path = "../') + settings)
+        (project / "nudge.toml").write_text(header.replace('path = "', 'path = "../') + RULE_SETS[rule_set])
         (project / "truth.parquet").write_bytes((folder / "truth.parquet").read_bytes())
         materialize(project, ["alerts"])
         scores[rule_set] = score_alerts(project) | (score_segments(project) if has_kinds else {})
@@ -107,12 +110,16 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="the folder that holds berka/ and birmingham/")
     args = parser.parse_args()
     rows = {}
+    # The paper's rules are so far off that one seed shows it.
+    rule_sets = {seed: list(RULE_SETS) if seed == args.seeds[0] else ["default"] for seed in args.seeds}
     for seed in args.seeds:
         for bank, write in BANKS.items():
             folder = args.folder / f"{bank.replace(' ', '_')}_{seed}"
             if not folder.exists():
                 write(folder, seed)
-            rows |= {(bank, rules, seed): scores for rules, scores in evaluate(folder, BANK, True).items()}
+            rows |= {
+                (bank, rules, seed): scores for rules, scores in evaluate(folder, BANK, True, rule_sets[seed]).items()
+            }
     for name in ("berka", "birmingham") if args.data else ():
         source = example_project(name, args.data, args.folder / name, ALGORITHMS)
         materialize(source, ["alerts"])
@@ -122,7 +129,10 @@ def main() -> None:
             folder = args.folder / f"{name}_planted_{seed}"
             if not folder.exists():
                 plant_troubles(source, folder, seed)
-            rows |= {(f"{name}, planted", rules, seed): s for rules, s in evaluate(folder, header, False).items()}
+            rows |= {
+                (f"{name}, planted", rules, seed): s
+                for rules, s in evaluate(folder, header, False, rule_sets[seed]).items()
+            }
     table = pd.DataFrame(rows).T.sort_index()
     print(table.round(3).to_string(), table.groupby(level=[0, 1]).mean().round(3).to_string(), sep="\n\nMeans\n")
 

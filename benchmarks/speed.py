@@ -88,7 +88,7 @@ def routine(root: Path, size: str, baseline: Path | None) -> None:
     customers, _, rows = size.partition("x")
     folder = bank(root, int(customers), int(rows or 126))
     ours = routine_month(folder)
-    floor = measure([sys.executable, "-c", FLOOR, f"transactions/{label(ROUTINE)}.parquet", "floor.tmp"], folder)
+    floor = measure([sys.executable, "-c", FLOOR, f"transactions/{label(ROUTINE)}.parquet", "floor.parquet"], folder)
     print(f"A routine month, {int(customers):,} customers x {rows or 126} rows: {ours}")
     print(
         f"  {1000 * ours.seconds / int(customers):.3f} ms a customer; "

@@ -1,3 +1,3 @@
-from nudge_dagster.cli.main import main
+from nudge_dagster.cli.main import launch
 
-main(prog_name="nudge")
+launch()

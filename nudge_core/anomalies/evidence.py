@@ -123,6 +123,7 @@ def weigh_evidence(
         return {
             **change.measure_change(group, change.fit_change(theirs, everyone)),
             **detectors.levels(group, theirs),
+            "peer_latest": np.broadcast_to(arrays.median(theirs.amounts[..., -1], 0), group.amounts.shape[:2]),
             "mahalanobis": ellipse.score(detectors.means(group)),
             "mahalanobis_threshold": np.full(len(group), ellipse.threshold),
             "forest": scores,

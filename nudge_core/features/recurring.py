@@ -130,7 +130,7 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
         """
         WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order)
         SELECT customer_id, merchant, repeats.category, repeats.price, repeats.charges, refunds,
-            last_at::DATE AS charge_date,
+            last_at::DATE AS charge_date, date_diff('minute', first_at, last_at) AS minutes_apart,
             count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat IS NOT NULL)::INTEGER
                 AS own_other_repeats
         FROM repeats LEFT JOIN earlier USING (customer_id, merchant)

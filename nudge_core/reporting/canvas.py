@@ -17,7 +17,7 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "nudge",
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "font.size": 9,
+    "font.size": 10.5,
     "text.parse_math": False,
     "text.color": INK,
     "axes.edgecolor": RULE,
@@ -25,7 +25,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
-    "axes.titlesize": 10,
+    "axes.titlesize": 11.5,
     "axes.titley": 1.02,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -48,7 +48,7 @@ class Drawing:
 
 @contextmanager
 def canvas(
-    columns: int = 1, rows: int = 1, width: float = 6.4, height: float = 2.8, left: float = 0.75, right: float = 0.2
+    columns: int = 1, rows: int = 1, width: float = 6.4, height: float = 2.8, left: float = 0.85, right: float = 0.2
 ) -> Iterator[Drawing]:
     """Sizes and margins are in inches."""
     from matplotlib import rc_context
@@ -56,7 +56,7 @@ def canvas(
 
     with rc_context(STYLE):
         figure = Figure((width, height))
-        margins = {"left": left / width, "right": 1 - right / width, "top": 1 - 0.4 / height, "bottom": 0.55 / height}
+        margins = {"left": left / width, "right": 1 - right / width, "top": 1 - 0.4 / height, "bottom": 0.6 / height}
         grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.32, "hspace": 0.55})
         drawing = Drawing(figure, list(grid.flat))
         for axes in drawing.axes:

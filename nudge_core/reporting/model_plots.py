@@ -17,13 +17,13 @@ LOADINGS_SHOWN = 10
 def components(space: Model) -> str:
     names, axes_of_pca = scaled_names(space), space["axes"]
     strongest = np.argsort(np.hypot(*axes_of_pca[:2]))[-LOADINGS_SHOWN:]
-    with canvas(2, width=7.4, height=3.4, left=1.9) as drawing:
+    with canvas(2, width=7.4, height=3.4, left=2.2) as drawing:
         loadings, variance = drawing.axes
         for index, shade in enumerate((BLUE, AMBER)):
             rows = np.arange(len(strongest)) + 0.2 - 0.4 * index
             loadings.barh(rows, axes_of_pca[index, strongest], 0.4, color=shade)
         loadings.set_yticks(range(len(strongest)), [names[i] for i in strongest])
-        loadings.set_title("Loadings of components 1 and 2")
+        loadings.set_title("Loadings of 1 and 2")
         count = len(space["explained"])
         variance.bar(range(1, count + 1), 100 * space["explained"], color=[BLUE, AMBER, *[GREY] * (count - 2)])
         variance.set(title="Explained variance, %", xlabel="component", xticks=range(1, count + 1, 1 + count // 10))

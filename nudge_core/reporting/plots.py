@@ -23,7 +23,7 @@ def by_month(title: str, values: Mapping[date, float]) -> str:
     with canvas() as drawing:
         axes = drawing.axes[0]
         bars = axes.bar(range(len(values)), list(values.values()), color=[GREY] * (len(values) - 1) + [BLUE], width=0.7)
-        axes.bar_label(bars, [f"{value:,.0f}" for value in values.values()], padding=2, fontsize=8)
+        axes.bar_label(bars, [f"{value:,.0f}" for value in values.values()], padding=2, fontsize=9.5)
         axes.set(title=title, yticks=[], xlim=(min(-0.6, len(values) - 6.6), len(values) - 0.4))
         axes.margins(y=0.12)
         axes.spines.left.set_visible(False)
@@ -33,10 +33,10 @@ def by_month(title: str, values: Mapping[date, float]) -> str:
 
 def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -> str:
     ranked = sorted(values.items(), key=lambda item: item[1])
-    with canvas(height=1 + 0.2 * max(len(ranked), 2), left=1.8) as drawing:
+    with canvas(height=1.05 + 0.22 * max(len(ranked), 2), left=2.1) as drawing:
         axes = drawing.axes[0]
         bars = axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE, height=0.7)
-        axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=8)
+        axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=9.5)
         axes.set_yticks(range(len(ranked)), [name for name, _ in ranked])
         axes.set(title=title, xticks=[])
         axes.margins(x=0.18, y=0.01)
@@ -46,7 +46,7 @@ def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -
 
 def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, str]) -> str:
     """A dot for each cell of a grid: its size counts the customers, and its colour is their commonest segment."""
-    with canvas(width=7.4, height=3.9, left=0.3, right=2.7) as drawing:
+    with canvas(width=7.4, height=3.9, left=0.3, right=3.1) as drawing:
         axes = drawing.axes[0]
         if len(plane):
             cells = np.round((plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9) * MAP_CELLS)
@@ -55,9 +55,9 @@ def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, s
             for segment, own in dots.agg(segment=("segment", "last"), count=("count", "sum")).groupby("segment"):
                 sizes = 7 + 50 * np.sqrt(own["count"] / counts.max())
                 name = names.get(segment, "Noise" if segment < 0 else f"Cluster {segment}")
-                shown = name if segment < 12 or segment in names else None
+                shown = name[:36] if segment < 12 or segment in names else None
                 axes.scatter(own.x, own.y, sizes, colour(segment), linewidths=0, alpha=0.85, label=shown)
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, handletextpad=0.2)
+            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=9.5, handletextpad=0.2)
         axes.set(title=title, xticks=[], yticks=[])
     return drawing.svg
 
@@ -66,11 +66,11 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
     """Last month's states on the left and this month's on the right. Those who moved are drawn stronger."""
     total = max(matrix.customers.sum(), 1)
     tops, labels = [], []
-    with canvas(width=7.4, height=3.9, left=2.3, right=2.3) as drawing:
+    with canvas(width=7.4, height=3.9, left=2.75, right=2.75) as drawing:
         axes = drawing.axes[0]
         for x, side in enumerate(("from_state", "to_state")):
             sizes = matrix.groupby(side).customers.sum() / total
-            starts = (sizes + 0.06).cumsum() - sizes
+            starts = (sizes + 0.08).cumsum() - sizes
             tops.append(dict(starts))
             labels += [(x, state, starts[state], size) for state, size in sizes.items()]
 
@@ -79,9 +79,9 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
 
         for x, state, top, size in labels:
             axes.fill_between([x - 0.015, x + 0.015], top, top + size, color=shade(state), linewidth=0.5, zorder=3)
-            text = f"{names.get(state, state.capitalize())[:30]} ({size * total:,.0f})"
+            text = f"{names.get(state, state.capitalize())[:29]} ({size * total:,.0f})"
             axes.text(
-                x + (0.04 if x else -0.04), top + size / 2, text, ha="left" if x else "right", va="center", size=8
+                x + (0.04 if x else -0.04), top + size / 2, text, ha="left" if x else "right", va="center", size=9.5
             )
         along = np.linspace(0, 1, 24)
         for before, after, customers in matrix[["from_state", "to_state", "customers"]].itertuples(index=False):
@@ -92,12 +92,12 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
             tops[1][after] += size
         axes.invert_yaxis()
         axes.set_axis_off()
-        drawing.figure.text(0.04, 0.93, title, size=10)
+        drawing.figure.text(0.04, 0.93, title, size=11.5)
     return drawing.svg
 
 
 def effects(table: pd.DataFrame) -> str:
-    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=1.8) as drawing:
+    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=2.1) as drawing:
         axes = drawing.axes[0]
         axes.axvline(0, color=RULE)
         axes.hlines(range(len(table)), 100 * table.lower, 100 * table.upper, color=BLUE)

@@ -49,7 +49,9 @@ def report_tables(con: sql.Connection, **tables: sql.Table) -> dict[str, Rows]:
         "samples": f"""
             SELECT rule, kind,
                 unnest(min({{'unsent': status <> 'selected', 'id': alert_id, 'status': status, 'message': message}}))
-            FROM alerts GROUP BY rule, kind ORDER BY max(severity) DESC, count(*) DESC, rule LIMIT {ROWS_SHOWN}""",
+            FROM alerts GROUP BY rule, kind
+            QUALIFY row_number() OVER (PARTITION BY min(story) ORDER BY count(*) DESC, rule) <= 3
+            ORDER BY max(severity) DESC, count(*) DESC, rule LIMIT {ROWS_SHOWN}""",
         "by_segment": """
             WITH alerted AS (
                 SELECT customer_id, bool_or(kind = 'warning') AS is_warned, count(*) FILTER (status = 'selected') AS n

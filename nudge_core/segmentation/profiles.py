@@ -59,9 +59,7 @@ def peer_traits(taxonomy: Taxonomy) -> list[Trait]:
 def lifestyle_traits(taxonomy: Taxonomy, habits: Iterable[str]) -> list[Trait]:
     """`habits` are the columns of `commonest_shares`."""
     favourites = [
-        Trait(
-            f"often {'MCC ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to this habit.", 1.3, True
-        )
+        Trait(f"often {'code ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to it.", 1.3, True)
         for habit in habits
         if (value := habit.partition("=")[2]) not in taxonomy.spending
     ]
@@ -141,7 +139,7 @@ def _words(traits: Sequence[Trait]) -> str:
 RFM_NAMES = (
     (False, 4.5, "Champions", "Reward them, and ask them first about what is new."),
     (False, 3.0, "Loyal", "Keep them: recognize their custom and widen what they use."),
-    (False, 0.0, "Promising", "Help the next purchases along."),
+    (False, 0.0, "Promising", "Give them reasons to use you more."),
     (True, 3.0, "At Risk", "Reach out personally before they are gone."),
     (True, 0.0, "Hibernating", "Try one cheap reminder, then leave them be."),
 )

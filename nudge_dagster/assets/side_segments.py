@@ -70,7 +70,9 @@ def _describe(build: Build, source: str, facts: Facts, named: pd.DataFrame, samp
         plane = space.project(space.fit_pca(values, variance=0), values)
         return plots.segment_map("On the first two components", plane, segments, fitting.names_of(named))
 
-    build.save_plot("map", draw, is_unchanged=facts["step"] == "assign")
+    build.save_plot(
+        "map", draw, is_unchanged=facts["step"] == "assign" and build.facts_of(build.asset, 1)["names"] == names
+    )
     return {**facts, "names": names}
 
 
@@ -116,9 +118,14 @@ def _lifestyle_segments(build: Build) -> Facts:
     measures = profiles.lifestyle_measures(rows, sample.frame("features"))
     segments = sample.frame("lifestyle_segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(build, build.asset))
-    habits = commonest_shares(build.con, sample.table("habits"), rows.customer_id, basis["mix"])
-    traits = profiles.lifestyle_traits(build.config.taxonomy, habits.columns)
-    named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
+    names = build.everyone.frame("lifestyle_profiles", 1) if facts["step"] == "assign" else None
+    if names is not None and profile.segment.isin(names.segment).all():
+        # Many habits are about equally marked, so naming afresh each month would make the names flicker.
+        named = names[["segment", "name", "action"]].merge(profile)
+    else:
+        habits = commonest_shares(build.con, sample.table("habits"), rows.customer_id, basis["mix"])
+        traits = profiles.lifestyle_traits(build.config.taxonomy, habits.columns)
+        named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
     return _describe(build, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
 
 

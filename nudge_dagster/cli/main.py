@@ -1,5 +1,6 @@
 """The commands and their options."""
 
+import gc
 import os
 from collections.abc import Callable
 from datetime import date
@@ -45,6 +46,15 @@ config_option = click.option(
 def main(config: Path | None) -> None:
     """Turn a bank's transactions into personal savings alerts."""
     os.umask(0o077)  # everything that nudge writes is about customers
+
+
+def launch() -> None:
+    """The process's entry point. Imports make a million lasting objects, and collecting among them costs seconds."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="nudge")
+    finally:
+        gc.freeze()
 
 
 @main.command()
