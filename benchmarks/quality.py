@@ -18,7 +18,7 @@ from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.config import load_project
 
 ALGORITHMS = '\n[segmentation]\nalgorithms = ["kmeans", "timeseries_kmeans"]\n'
-RULE_SETS = {"default": ALGORITHMS, "paper": ALGORITHMS + 'scaling = "paper"\n[alerts]\nrule_set = "paper"\n'}
+RULE_SETS = {"default": ALGORITHMS, "paper": ALGORITHMS + '[alerts]\nrule_set = "paper"\n'}
 BANKS: dict[str, Callable[[Path, int], None]] = {
     "demo bank": lambda folder, seed: write_bank(folder, BankPlan(seed=seed)),
     "noisy demo bank": lambda folder, seed: write_bank(

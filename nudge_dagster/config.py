@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, model_validator
@@ -63,6 +63,15 @@ class Config(Zoned):
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     scale: ScaleSettings = Field(default_factory=ScaleSettings)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scale_as_the_rules_do(cls, data: Any) -> Any:
+        """The paper's rules come with the paper's scaling, unless another is named."""
+        alerts, segmentation = data.get("alerts"), data.get("segmentation", {})
+        if isinstance(alerts, dict) and isinstance(segmentation, dict) and alerts.get("rule_set") == "paper":
+            return {**data, "segmentation": {"scaling": "paper", **segmentation}}
+        return data
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -29,7 +29,7 @@ class AnomalySettings(Settings):
 
 class Detectors(ABC):
     z_threshold: float
-    dtw_threshold: float
+    dtw_threshold = 3.5
     trees: int
 
     def means(self, customers: Budgets) -> Array:
@@ -59,7 +59,6 @@ class SoundDetectors(Detectors):
     """Amounts are logarithms or fractions of the customer's scale, scales have floors, and forests only rank."""
 
     z_threshold = 2.5
-    dtw_threshold = 2.0
     trees = 40
 
     def means(self, customers: Budgets) -> Array:
@@ -92,7 +91,6 @@ class PaperDetectors(Detectors):
     """Raw amounts, the paper's thresholds, and free warping."""
 
     z_threshold = 3.5
-    dtw_threshold = 3.5
     trees = 100
 
     def ellipse(self, peers: Budgets) -> Ellipse:

@@ -17,7 +17,7 @@ from nudge_core.settings import Settings
 from nudge_core.taxonomy import Taxonomy
 
 MIN_EARLIER_PURCHASES = 20
-FIT_ROWS = 50_000
+FIT_ROWS = 10_000
 NO_HABITS = """
     SELECT '' AS customer_id, '' AS block, '' AS value, 0 AS purchases, 0 AS log_amount_sum, 0 AS log_amount_squares
     LIMIT 0
@@ -76,6 +76,11 @@ def grade_purchases(
             SELECT customer_id, {SHOWN}, {values}, {LOG_AMOUNT} AS size
             FROM transactions WHERE {is_purchase(taxonomy)}
         ),
+        -- Someone who buys in one place for over a day is staying there.
+        stays AS (
+            SELECT customer_id, hash(state, country) AS spot FROM purchases
+            GROUP BY customer_id, spot HAVING max("timestamp") - min("timestamp") > INTERVAL 1 DAY
+        ),
         departures AS (
             SELECT p.customer_id, {SHOWN}, p.daypart IS NOT NULL AS is_timed,
                 (size - centre) / spread AS size_z,
@@ -89,8 +94,9 @@ def grade_purchases(
                 category = 'transport' AND size <= centre + spread / 2 AS is_fare,
                 {rarity["kind"]} AS kind, {rarity["daypart"]} AS daypart,
                 greatest({rarity["channel"]}, {rarity["entry_mode"]}) AS way,
-                greatest({rarity["state"]}, {rarity["country"]}) AS place
+                if(spot IS NULL, greatest({rarity["state"]}, {rarity["country"]}), 0) AS place
             FROM purchases AS p JOIN people USING (customer_id) {joins}
+                LEFT JOIN stays ON stays.customer_id = p.customer_id AND spot = hash(p.state, p.country)
         )
         SELECT customer_id, {SHOWN}, if(is_timed AND NOT is_fare, epoch("timestamp")::BIGINT, NULL) AS at,
             {_level("size_z", 1, 1.75, 2.5, 3.25)} AS size, {_level("kind_z", 1.25, 2, 3)} AS size_for_kind,
@@ -129,8 +135,12 @@ def fit_review(patterns: pd.DataFrame, seed: int) -> Model:
     total = int(patterns.purchases.sum())
     if total < MIN_EARLIER_PURCHASES:
         return {}
-    rows = np.random.default_rng(seed).choice(len(patterns), min(FIT_ROWS, total), p=patterns.purchases / total)
-    return fit_forest(patterns[list(SIGNS)].to_numpy()[rows], seed, points_per_tree=1024)
+    rng = np.random.default_rng(seed)
+    seen = patterns[list(SIGNS)].to_numpy()[rng.choice(len(patterns), FIT_ROWS, p=patterns.purchases / total)]
+    # A tree can't split on a level that the fitted month never had, and would find it ordinary. A sprinkling of
+    # every combination lets it.
+    unseen = rng.integers(0, 4, (FIT_ROWS // 50, len(SIGNS)))
+    return fit_forest(np.vstack([seen, unseen]), seed, points_per_tree=1024)
 
 
 def review_queue(con: sql.Connection, graded: sql.Table, forest: Model, size: int) -> pa.Table:

@@ -23,7 +23,8 @@ from nudge_core.ingest.mapping import (
 from nudge_core.taxonomy import Taxonomy
 
 MAX_CATEGORIES = 5_000
-INSTRUMENTS = {"creditcard": "credit_card", "credit": "credit_card", "account": "account", "debitcard": "account"}
+INSTRUMENTS = {"creditcard": "credit_card", "credit": "credit_card"}
+INSTRUMENTS |= dict.fromkeys(("account", "debit", "debitcard", "checking"), "account")
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ def make_months(
     for position, month in enumerate(months, start=1):
         cache: dict[object, object] = {}
         is_announced = False
+        for dropped in workspace.warehouse.entries(month).keys() - {asset.name for asset in assets}:
+            workspace.warehouse.publish(month, dropped, None)  # an algorithm that is no longer configured
         for asset in assets:
             if asset.name not in selected or (month < force_from and freshness.current(asset.name, month)):
                 continue

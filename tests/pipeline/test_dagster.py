@@ -10,7 +10,11 @@ import dagster as dg
 import pandas as pd
 import pytest
 
+from benchmarks.projects import BANK
+from benchmarks.projects import materialize as bring_up_to_date
 from nudge_core.segmentation.algorithms import ALGORITHMS
+from nudge_core.synthetic.people import BankPlan
+from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.factory import build_definitions
 from nudge_dagster.graph import RANGE_END, RANGE_START
 from tests.pipeline.projects import configure, connect, contents, copy_sources, months_of, nudge, rows
@@ -144,3 +148,15 @@ def test_a_change_of_configuration_remakes_only_what_it_bears_on(project):
     assert rows(project, "SELECT bool_or(message LIKE '%€%'), bool_or(message LIKE '%R$%') FROM alerts") == [
         (True, False)
     ]
+
+
+def test_drift_refits_the_models_and_fails_its_check_but_a_season_does_not(tmp_path):
+    write_bank(tmp_path, BankPlan(customers=300, months=14, transactions_per_month=10))
+    last = tmp_path / "transactions" / "2026-02.parquet"
+    pd.read_parquet(last).assign(amount=lambda rows: 12 * rows.amount).to_parquet(last)
+    (tmp_path / "nudge.toml").write_text(BANK)
+    bring_up_to_date(tmp_path, ["feature_space"])
+    ticks = [materialize(tmp_path, month, "feature_space") for month in ("2026-01-01", "2026-02-01")]
+    steps = [tick.get_asset_materialization_events()[0].materialization.metadata["step"].value for tick in ticks]
+    assert steps == ["assign", "refit"]
+    assert [check.passed for tick in ticks for check in tick.get_asset_check_evaluations()] == [True, False]
