@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.projects import results
 from nudge_core.synthetic.people import TROUBLES
 
-MIN_ACTIVE_MONTHS = 8
+MIN_SPENDING_MONTHS = 7
 
 
 def plant_troubles(source: Path, folder: Path, seed: int, share: float = 0.2) -> None:
@@ -22,7 +22,8 @@ def plant_troubles(source: Path, folder: Path, seed: int, share: float = 0.2) ->
     window = rows[rows.month >= months[0]]
     active = window.groupby("customer_id").month.nunique()
     recent = window[window.month >= months[-3]].groupby("customer_id").month.nunique()
-    steady = active.index[(active >= MIN_ACTIVE_MONTHS) & (recent.reindex(active.index) == 3)]
+    spending = window[window.amount < 0].groupby("customer_id").month.nunique().reindex(active.index)
+    steady = active.index[(spending >= MIN_SPENDING_MONTHS) & (recent.reindex(active.index) == 3)]
     is_income = window.category == "income"
     basis = window[is_income] if is_income.any() else window.assign(amount=-window.amount)
     scale = basis.groupby("customer_id").amount.sum() / active

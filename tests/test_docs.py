@@ -20,10 +20,8 @@ LEAST = 'start_month = "2025-01"\n[transactions]\npath = "transactions/*"\n'
 
 
 def blocks(language, pages=PAGES):
-    pattern = rf"```{language}\n(.*?)```"
-    return [
-        pytest.param(text, id=page.stem) for page in pages for text in re.findall(pattern, page.read_text(), re.DOTALL)
-    ]
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [pytest.param(text, id=page.stem) for page in pages for text in pattern.findall(page.read_text())]
 
 
 def project_with(text, folder):

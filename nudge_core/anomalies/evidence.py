@@ -46,7 +46,7 @@ class Peers:
 
 def _budgets(panel: Panel, rule_set: RuleSet, first_month: date, min_scale: float = 0.0) -> Budgets:
     joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
-    return budgets(panel, joined_later & (rule_set == "default"), min_scale)
+    return budgets(panel, joined_later if rule_set == "default" else None, min_scale)
 
 
 def gather_peers(sample: Grouped, first_month: date, rule_set: RuleSet, settings: AnomalySettings) -> Peers:

@@ -64,9 +64,19 @@ class Budgets:
         return np.maximum(self.amounts[:, len(AMOUNTS) :], 0)
 
 
-def budgets(panel: Panel, skip_first: Array, min_scale: float = 0.0) -> Budgets:
-    """`skip_first` marks customers whose first month is left out, as it is seldom a whole one."""
-    partial = (panel.months_since("first_month") == 0) & skip_first[:, None]
+def budgets(panel: Panel, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
+    """The first month of those who `joined_later` than the data begins is left out, as it is seldom a whole one.
+
+    None keeps every month, as the paper does.
+    """
+    since_joining = panel.months_since("first_month")
+    partial = np.zeros(since_joining.shape, dtype=bool)
+    if joined_later is not None:
+        partial = (since_joining == 0) & joined_later[:, None]
+        # Many open an account months before they live from it. Against that time, all spending would be a rise.
+        has_spent = np.logical_or.accumulate(panel["expenses"] > 0, axis=1)
+        was_idle = ((since_joining == 0) & ~has_spent).any(axis=1) & has_spent[:, -1]
+        partial |= was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1)
     amounts = np.where(partial[:, None, :], np.nan, panel.values)
     revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
     has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)

@@ -43,6 +43,7 @@ QUIET = {
     "saver": {"investment": [-100] * 9 + [-500] * 3},
     "saver_in_deficit": {"investment": [-100] * 9 + [-500] * 3, "income": [-1100] * 12},
     "cash": {"unclassified": [-4000] * 12, "income": [4000] * 12},
+    "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
     "surplus": {"income": [1500] * 12},
 }
 FACTS = [

@@ -59,7 +59,7 @@ K_RANGE = {"min_k": 2, "max_k": 10}
 
 def feasible_k(values: Array, k: int) -> int:
     """No more clusters than there are distinct points, or than leaves three points to each."""
-    return max(1, min(k, len(values) // 3, len(np.unique(values.reshape(len(values), -1), axis=0))))
+    return max(1, min(k, len(values) // 3, len(np.unique(values.reshape(len(values), -1).round(5), axis=0))))
 
 
 def candidate_ks(values: Array, fixed: Parameters) -> list[int]:
