@@ -85,19 +85,25 @@ def build_assets(project: Project, prefix: Sequence[str], progress: Progress | N
 def _execute(
     context: dg.AssetExecutionContext, path: Path, keys: dict[str, dg.AssetKey], progress: Progress
 ) -> Iterator[Any]:
-    months = [parse_month(key) for key in context.partition_keys]
-    selected = {name for name, key in keys.items() if key in context.selected_asset_keys}
-    force_from = parse_month(context.run.tags.get(FORCE_FROM, label(months[0])))
+    # A check is part of making a month. Asked for alone, it has its asset's latest month made again.
+    wanted = {*context.selected_asset_keys, *(check.asset_key for check in context.selected_asset_check_keys)}
+    selected = {name for name, key in keys.items() if key in wanted}
+    is_partitioned = context.has_partition_key or context.has_partition_key_range
+    force_from = parse_month(context.run.tags[FORCE_FROM]) if FORCE_FROM in context.run.tags else date.min
     findings: dict[tuple[MonthlyAsset, Check], dict[date, str | None]] = {}
     failures: list[Outcome] = []
     try:
         project = load_project(path)
         with open_workspace(project, progress) as workspace:
+            months = (
+                list(map(parse_month, context.partition_keys)) if is_partitioned else workspace.warehouse.months()[-1:]
+            )
             for outcome in make_months(workspace, monthly_assets(project.config), selected, months, force_from):
                 for check, finding in outcome.findings.items():
                     findings.setdefault((outcome.asset, check), {})[outcome.month] = finding
                 if outcome.entry is None:
                     failures.append(outcome)
+                if outcome.entry is None or keys[outcome.asset.name] not in context.selected_asset_keys:
                     continue
                 # An event for each month, as it is published, because one output for the whole range would give
                 # every month the same metadata and none at all after a later month fails.

@@ -116,7 +116,8 @@ def weigh_evidence(
 
     def within_segment(segment: int, group: Budgets, theirs: Budgets) -> dict[str, Array]:
         # Trends are standardized, so a segment that had nobody at the last fit can borrow another's forest.
-        ellipse, forest = detectors.ellipse(theirs), forests.get(str(segment)) or next(iter(forests.values()), {})
+        forest: Model = forests.get(str(segment)) or next(iter(forests.values()), {})
+        ellipse = detectors.ellipse(theirs)
         scores, peer_scores = (
             score_forest(forest, _standard_trends(g, theirs, peers.rule_set)) for g in (group, theirs)
         )

@@ -53,6 +53,8 @@ def _month_to_send(workspace: Workspace, month: date | None) -> date:
             f"The alerts of {label(month)} are out of date: the sources or the rules have changed. "
             "Run `nudge run` first."
         )
+    if month > (workspace.staging.last_month() or month):
+        raise DeliveryError(f"The sources no longer have {label(month)}, so its alerts aren't sent. Pass --month.")
     return month
 
 

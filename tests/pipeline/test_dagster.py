@@ -160,3 +160,13 @@ def test_drift_refits_the_models_and_fails_its_check_but_a_season_does_not(tmp_p
     steps = [tick.get_asset_materialization_events()[0].materialization.metadata["step"].value for tick in ticks]
     assert steps == ["assign", "refit"]
     assert [check.passed for tick in ticks for check in tick.get_asset_check_evaluations()] == [True, False]
+
+
+def test_a_check_can_be_run_alone(project):
+    definitions = build_definitions(project)
+    job = dg.define_asset_job("checks", dg.AssetSelection.checks_for_assets("anomaly_scores"))
+    result = dg.Definitions(definitions.assets, jobs=[job]).resolve_job_def("checks").execute_in_process()
+    assert [(check.passed, check.metadata["months"].value) for check in result.get_asset_check_evaluations()] == [
+        (True, "2025-05")
+    ]
+    assert result.get_asset_materialization_events() == []

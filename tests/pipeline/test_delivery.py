@@ -111,3 +111,8 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
         '\'=HYPERLINK("x") charged you',
         "-5.0",
     ]
+
+
+def test_a_month_that_was_withdrawn_from_the_sources_is_not_sent(project):
+    (project / "transactions" / "2025-05.parquet").unlink()
+    assert "no longer have 2025-05" in nudge(project, "deliver", succeeds=False)
