@@ -34,12 +34,13 @@ def _segment(
     more: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows[[]],
 ) -> Facts:
     """Cluster the rows of `source` and save their segments. `model` is last month's, with the new plan and space."""
-    sample, asset, min_margin = build.sample(source), build.asset, build.config.segmentation.min_margin
+    sample, asset, plan = build.sample(source), build.asset, model["plan"]
+    # No alert rests on these segments, so a new fit is shown as it is, and only the months between are steadied.
+    min_margin = build.config.segmentation.min_margin if plan["step"] == "assign" else 0
 
     def points(scope: Scope) -> Points:
         return Points(values(scope.frame(source)), ids=scope.frame(source).customer_id.to_numpy())
 
-    plan = model["plan"]
     clustering = fitting.recluster(build, plan, model, sample, points, algorithm, fixed)
     identity = fitting.keep_ids(
         build,
