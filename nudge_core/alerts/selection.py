@@ -104,7 +104,7 @@ def select_alerts(
                 WHEN 'opted_out' THEN 'the customer opted out of ' || topic
                 WHEN 'contradicted' THEN 'the customer has a warning this month'
                 WHEN 'merged' THEN lead || ' tells the same story'
-                WHEN 'cooling_down' THEN 'the customer heard about this in ' || strftime(told_in, '%Y-%m')
+                WHEN 'cooling_down' THEN 'an alert like it was selected in ' || strftime(told_in, '%Y-%m')
                 WHEN 'over_cap' THEN 'the month already has {settings.max_per_month} alerts that come first'
                 WHEN 'holdout' THEN 'the customer is held out, to measure the effect'
             END AS status_reason

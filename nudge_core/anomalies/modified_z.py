@@ -31,7 +31,6 @@ def fit_spread(values: Array, floor: float = 0.0) -> Spread:
 
 
 def fit_upper_spread(values: Array, floor: float) -> Spread:
-    """Scaled by the upper tail too, so that a skew, or a sizeable minority such as tenants, isn't anomalous."""
-    spread = fit_spread(values, floor)
-    upper = (arrays.quantile(values, 0.9, axis=0) - spread.centre) / NINTH_DECILE_OF_NORMAL
-    return Spread(spread.centre, np.maximum(upper, floor))
+    """Scaled by the upper tail, so that a skew, or a sizeable minority such as tenants, isn't anomalous."""
+    centre = arrays.median(values, axis=0)
+    return Spread(centre, np.maximum((arrays.quantile(values, 0.9, axis=0) - centre) / NINTH_DECILE_OF_NORMAL, floor))

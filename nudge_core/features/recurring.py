@@ -128,12 +128,18 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
     return sql.query(
         con,
         """
-        WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order)
+        WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order),
+        habits AS (
+            SELECT customer_id, count(DISTINCT merchant) - 1 AS other_merchants_repeated FROM (
+                SELECT customer_id, merchant FROM repeats
+                UNION ALL SELECT customer_id, merchant FROM earlier WHERE last_repeat IS NOT NULL
+            ) GROUP BY customer_id
+        )
         SELECT customer_id, merchant, repeats.category, repeats.price, repeats.charges, refunds,
             last_at::DATE AS charge_date, date_diff('minute', first_at, last_at) AS minutes_apart,
             count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat IS NOT NULL)::INTEGER
-                AS own_other_repeats
-        FROM repeats LEFT JOIN earlier USING (customer_id, merchant)
+                AS own_other_repeats, other_merchants_repeated
+        FROM repeats JOIN habits USING (customer_id) LEFT JOIN earlier USING (customer_id, merchant)
         """,
         charges=charges,
         earlier=con.sql(NO_STATE) if earlier is None else earlier,

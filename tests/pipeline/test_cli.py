@@ -62,7 +62,7 @@ def test_explain_says_why_each_rule_did_or_did_not_fire(reference):
     for words in (
         "Peer group:",
         "mahalanobis",
-        "fees_paid: fired, cooling_down: the customer heard about this in",
+        "fees_paid: fired, cooling_down: an alert like it was selected in",
         message,
     ):
         assert words in said
