@@ -50,6 +50,8 @@ def _segment(
         sample,
         lambda s: label_table(clustering, points(s)),
     )
+    if plan["step"] != "assign":
+        model = {**model, "plane": space.fit_pca(points(sample).values, variance=0)}
     build.save_model({**model, "clustering": clustering, "identity": identity})
 
     def make(shard: Scope) -> Tables:
@@ -68,7 +70,7 @@ def _describe(build: Build, source: str, facts: Facts, named: pd.DataFrame, samp
 
     def draw() -> str:
         values, segments = sample(), build.sample(source).frame(build.asset).segment.to_numpy()
-        plane = space.project(space.fit_pca(values, variance=0), values)
+        plane = space.project(build.model(build.asset)["plane"], values)
         return plots.segment_map("On the first two components", plane, segments, fitting.names_of(named))
 
     build.save_plot(
