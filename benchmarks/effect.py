@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nudge_core import sql
-from nudge_core.anomalies.peers import panel_variables
+from nudge_core.anomalies.peers import budget_variables
 from nudge_core.months import month_range
 from nudge_core.reporting.effect import estimate_effects, outcomes, tally
 from nudge_core.taxonomy import Taxonomy
@@ -29,7 +29,7 @@ def simulate(effect: float, seed: int, customers: int = 20_000) -> pd.Series:
     series = pd.DataFrame(
         {"customer_id": ids.repeat(len(MONTHS)), "month": np.tile(np.array(MONTHS, "datetime64[s]"), customers)}
     )
-    series = series.assign(**dict.fromkeys(panel_variables(Taxonomy()), 0.0)).assign(leisure_spent=leisure.ravel())
+    series = series.assign(**dict.fromkeys(budget_variables(Taxonomy()), 0.0)).assign(leisure_spent=leisure.ravel())
     ledger = pd.DataFrame({"customer_id": ids, "arm": np.where(is_treated, "treated", "holdout"), "scale": income})
     ledger = ledger[is_alerted].assign(month=MONTHS[2], rule="excess_leisure", variable="leisure")
     with sql.connect() as con:

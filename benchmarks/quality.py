@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.household_bank import write_household_bank
 from benchmarks.planting import plant_troubles
 from benchmarks.projects import BANK, example_project, materialize, results
 from benchmarks.rough_bank import write_rough_bank
@@ -25,6 +26,7 @@ BANKS: dict[str, Callable[[Path, int], None]] = {
         folder, BankPlan(months=14, seed=seed, transactions_per_month=40, noise=1.5, variety=1.4)
     ),
     "rough bank": write_rough_bank,
+    "household bank": write_household_bank,
 }
 NAMING = """CASE role WHEN 'debt_growth' THEN rule = 'debt_growth' WHEN 'income_drop' THEN rule = 'income_drop'
     WHEN 'card_surge' THEN rule IN ('excess_card', 'card_deviation') ELSE rule = 'excess_' || category END"""

@@ -13,7 +13,7 @@ from nudge_core.alerts import firing, selection
 from nudge_core.alerts.messages import load_catalogs, write_messages
 from nudge_core.alerts.rules import load_rules
 from nudge_core.alerts.settings import AlertSettings
-from nudge_core.anomalies import evidence
+from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.detectors import AnomalySettings
 from nudge_core.anomalies.outliers import type_outliers
 from nudge_core.anomalies.peers import panel_variables
@@ -129,9 +129,10 @@ def analyze(
         profile = profiles.profile_segments(measures, segments, pd.Series(segments).value_counts().to_dict())
 
         panel = build_panel(con, window["series"], now["customers"], months, panel_variables(taxonomy))
-        grouped = evidence.Grouped(panel, segments, segments, coordinates)
-        peers = evidence.gather_peers(grouped, calendar[0], settings.rule_set, AnomalySettings())
-        found, situation = evidence.weigh_evidence(grouped, peers, evidence.fit_forests(peers, seed=0), taxonomy)
+        grouped = norms.Grouped(panel, segments, segments, coordinates)
+        peers = norms.gather_peers(grouped, calendar[0], settings.rule_set, AnomalySettings())
+        judges = norms.fit_norms(peers, norms.fit_forests(peers, seed=0), taxonomy)
+        found, situation = evidence.weigh_evidence(grouped, judges, taxonomy)
         inputs = {**now, **window, "evidence": found, "situation": situation}
         fired = firing.fire_rules(con, rules, firing.rule_sources(con, taxonomy, **inputs))
         written = write_messages(fired, panel.customers, load_catalogs(settings, rules), settings, months[-1])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nudge_core import arrays, sql
-from nudge_core.anomalies.peers import panel_variables
+from nudge_core.anomalies.peers import budget_variables
 from nudge_core.features.series import build_panel
 from nudge_core.ingest.feed import HARMLESS
 from nudge_core.months import label, month_range, shift
@@ -144,7 +144,9 @@ def customer_page(
         customers=scope.table("customers"),
         segments=scope.table("segments"),
     )
-    panel = build_panel(scope.con, scope.window("series", len(months)), group, months, panel_variables(config.taxonomy))
+    panel = build_panel(
+        scope.con, scope.window("series", len(months)), group, months, budget_variables(config.taxonomy)
+    )
     row = int(np.flatnonzero(panel.customers.customer_id == customer)[0])
     shown = {v.removesuffix("_spent"): panel[v] for v in panel.variables if np.nan_to_num(panel[v][row]).any()}
     shown = shown or {"expenses": panel["expenses"]}

@@ -19,7 +19,12 @@ SIGNED = ("result", "investments")
 # Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
 CUSHION = 0.1
 MIN_NOISE = 0.04
+# How many months of the customer's own the peers' noise counts for. Without one-offs, cards are much alike.
 PRIOR_MONTHS = 8
+CARD_PRIOR_MONTHS = 20
+# However many peers have changed as well, a change of this many standard errors is not the norm.
+MAX_PEER_CENTRE = 0.5
+MAX_PEER_SCALE = 1.5
 # Someone far steadier than their peers is so by nature, not by luck.
 MAX_PRIOR_FACTOR = 4
 
@@ -38,10 +43,17 @@ def _are_enough(count: Array, peers: Budgets) -> Array:
     return count >= max(MIN_SEASON_PEERS, MIN_SEASON_SHARE * len(peers))
 
 
+def _routine(customers: Budgets) -> Array:
+    """A card takes the one-off purchases of every category, and they would be most of its noise."""
+    amounts = customers.amounts.copy()
+    amounts[:, customers.variables.index("card_expenses")] -= customers.card_one_offs
+    return amounts
+
+
 def seasonal_index(peers: Budgets) -> Array:
     """The median of each month over the same customer's typical month. NaN where almost nobody has anything."""
-    typical = arrays.median(peers.amounts)[..., None]
-    relative = arrays.ratio(peers.amounts, typical, np.nan)
+    amounts = _routine(peers)
+    relative = arrays.ratio(amounts, arrays.median(amounts)[..., None], np.nan)
     index = np.where(_are_enough(arrays.present(relative, 0), peers), arrays.median(relative, 0), 1.0)
     index[np.isin(peers.variables, SIGNED)] = 1.0
     return np.where(index < 0.2, np.nan, index)
@@ -58,7 +70,10 @@ def fit_change(peers: Budgets, everyone: ChangeReference | None = None) -> Chang
     comparable = has_it & (changes["past_months"] >= MIN_PAST_MONTHS)
     spread = fit_spread(np.where(comparable, changes["change_z"], np.nan), floor=1.0)
     enough = _are_enough(comparable.sum(axis=0), peers)
-    spread = Spread(np.where(enough, np.maximum(spread.centre, 0), 0), np.where(enough, spread.scale, 1))
+    spread = Spread(
+        np.where(enough, spread.centre.clip(0, MAX_PEER_CENTRE), 0),
+        np.where(enough, spread.scale.clip(max=MAX_PEER_SCALE), 1),
+    )
     if everyone is not None:
         spread = Spread(
             np.minimum(spread.centre, everyone.spread.centre), np.minimum(spread.scale, everyone.spread.scale)
@@ -68,7 +83,7 @@ def fit_change(peers: Budgets, everyone: ChangeReference | None = None) -> Chang
 
 
 def _adjusted(customers: Budgets, season: Array) -> Array:
-    adjusted = customers.amounts / season
+    adjusted = _routine(customers) / season
     revenue, expenses, result = map(customers.variables.index, ("revenue", "expenses", "result"))
     adjusted[:, result] = adjusted[:, revenue] - adjusted[:, expenses]
     return adjusted
@@ -96,7 +111,13 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
     sign = np.where(np.isin(customers.variables, FALLS_ARE_ADVERSE), -1.0, 1.0)[:, None]
     adjusted = _adjusted(customers, reference.season)
     steadied = sign * _steadied(customers, adjusted)
-    is_income = np.array(customers.variables) == "revenue"
+    is_income, is_card = (np.array(customers.variables) == variable for variable in ("revenue", "card_expenses"))
+    prior_months = np.where(is_card, CARD_PRIOR_MONTHS, PRIOR_MONTHS)
+
+    def lasting(values: Array) -> Array:
+        """One large purchase is not a change. The card's are out already; elsewhere the worst month goes."""
+        total, months = values.sum(axis=-1), values.shape[-1]
+        return np.where(is_card, total / months, (total - values.max(axis=-1)) / (months - 1))
 
     def over(period: int) -> dict[str, Array]:
         (raw_past, raw_recent), (past, recent), (steady_past, steady_recent) = (
@@ -108,9 +129,9 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
         # not, and the steady majority mustn't make a freelancer's lean months look like a drop.
         own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
         prior = np.minimum(reference.noise, MAX_PRIOR_FACTOR * np.maximum(own_noise, MIN_NOISE))
-        noise = np.sqrt((weight * own_noise**2 + PRIOR_MONTHS * prior**2) / (weight + PRIOR_MONTHS))
+        noise = np.sqrt((weight * own_noise**2 + prior_months * prior**2) / (weight + prior_months))
         noise = np.maximum(np.maximum(noise, own_noise * is_income), MIN_NOISE)
-        z = (_without_worst(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, past_months)))
+        z = (lasting(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, weight)))
         return {
             "recent": arrays.mean(raw_recent),
             "recent_median": arrays.median(raw_recent),
@@ -118,7 +139,7 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
             "period_months": np.full(typical.shape, period),
             "past_months": past_months,
             "noise": noise,
-            "change": _without_worst(recent) - typical,
+            "change": lasting(recent) - typical,
             "least_change": recent.min(axis=-1) - typical,
             "change_z": np.where(past_months >= MIN_PAST_MONTHS, z, np.nan),
         }
@@ -137,11 +158,6 @@ def _split(values: Array, period: int) -> tuple[Array, Array]:
     padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
     padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
     return padded[..., :-period], padded[..., -period:]
-
-
-def _without_worst(values: Array) -> Array:
-    """The mean of the other months: one large purchase is not a change."""
-    return (values.sum(axis=-1) - values.max(axis=-1)) / (values.shape[-1] - 1)
 
 
 def trend_t(values: Array) -> Array:

@@ -1,6 +1,8 @@
 """What the four detectors are fed: as the paper has it, or with the remedies that the default rules rely on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -15,9 +17,11 @@ from nudge_core.anomalies.peers import Budgets
 from nudge_core.anomalies.shape import Shape, fit_shape
 from nudge_core.arrays import Array
 from nudge_core.settings import Settings
-from nudge_core.taxonomy import AMOUNTS
+from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 RuleSet: TypeAlias = Literal["default", "paper"]
+# Fitted on some peers, it gives named arrays with a row for each customer that it is shown.
+Judge: TypeAlias = Callable[[Budgets], dict[str, Array]]
 
 TRENDS = ("result", "revenue", "expenses", "investments")
 SHAPES = ("expenses", "card_expenses")
@@ -52,7 +56,7 @@ class Detectors(ABC):
     def shape(self, peers: Budgets, variable: str) -> Shape: ...
 
     @abstractmethod
-    def levels(self, customers: Budgets, peers: Budgets) -> dict[str, Array]: ...
+    def levels(self, peers: Budgets, taxonomy: Taxonomy) -> Judge: ...
 
 
 class SoundDetectors(Detectors):
@@ -83,8 +87,8 @@ class SoundDetectors(Detectors):
         has_it = np.nansum(peers[variable], axis=-1) > 0
         return fit_shape(self.series(peers, variable)[has_it], band=1, power=0.5, floor=0.05)
 
-    def levels(self, customers: Budgets, peers: Budgets) -> dict[str, Array]:
-        return level.measure_level(customers, level.fit_level(peers))
+    def levels(self, peers: Budgets, taxonomy: Taxonomy) -> Judge:
+        return partial(level.measure_level, reference=level.fit_level(peers, taxonomy.superfluous))
 
 
 class PaperDetectors(Detectors):
@@ -106,23 +110,29 @@ class PaperDetectors(Detectors):
     def shape(self, peers: Budgets, variable: str) -> Shape:
         return fit_shape(self.series(peers, variable), band=peers.amounts.shape[-1])
 
-    def levels(self, customers: Budgets, peers: Budgets) -> dict[str, Array]:
+    def levels(self, peers: Budgets, taxonomy: Taxonomy) -> Judge:
         """The five amounts as they are, and each category as its monthly share of spending."""
 
         def variables(group: Budgets) -> Array:
             shares = arrays.ratio(group.spent, group.spent.sum(axis=1, keepdims=True)) + 0 * group.spent
             return np.hstack([group.amounts[:, : len(AMOUNTS)], shares])
 
-        own, theirs = variables(customers), variables(peers)
-        spread, shape = fit_spread(arrays.mean(theirs)), own.shape[:2]
-        return {
-            "share": arrays.mean(own),
-            "level_z": spread.score(arrays.mean(own)),
-            "trend_z": fit_spread(arrays.slope(theirs)).score(arrays.slope(own)),
-            "peers": np.full(shape, len(peers)),
-            "peer_share": np.broadcast_to(spread.centre, shape),
-            "peer_amount": np.broadcast_to(arrays.mean(arrays.mean(peers.amounts), axis=0), shape),
-        }
+        theirs = variables(peers)
+        spread, trends = fit_spread(arrays.mean(theirs)), fit_spread(arrays.slope(theirs))
+        count, amount = len(peers), arrays.mean(arrays.mean(peers.amounts), axis=0)
+
+        def judge(customers: Budgets) -> dict[str, Array]:
+            own, shape = variables(customers), customers.amounts.shape[:2]
+            return {
+                "share": arrays.mean(own),
+                "level_z": spread.score(arrays.mean(own)),
+                "trend_z": trends.score(arrays.slope(own)),
+                "peers": np.full(shape, count),
+                "peer_share": np.broadcast_to(spread.centre, shape),
+                "peer_amount": np.broadcast_to(amount, shape),
+            }
+
+        return judge
 
 
 DETECTORS: dict[str, Detectors] = {"default": SoundDetectors(), "paper": PaperDetectors()}

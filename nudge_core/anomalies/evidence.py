@@ -1,8 +1,4 @@
-"""Running the detectors within peer groups, and laying out all that the rules may ask about."""
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import date
+"""Showing customers to their peers' judges, and laying out all that the rules may ask about."""
 
 import numpy as np
 import pandas as pd
@@ -10,138 +6,35 @@ import pyarrow as pa
 
 from nudge_core import arrays, sql
 from nudge_core.anomalies import change
-from nudge_core.anomalies.detectors import DETECTORS, SHAPES, AnomalySettings, RuleSet
-from nudge_core.anomalies.modified_z import fit_spread
-from nudge_core.anomalies.peers import EVERYONE, Budgets, budgets, pool_segments
-from nudge_core.arrays import Array, Model
+from nudge_core.anomalies.detectors import DETECTORS, Judge, RuleSet
+from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
+from nudge_core.anomalies.peers import EVERYONE, Budgets
+from nudge_core.arrays import Array
 from nudge_core.features.series import Panel
 from nudge_core.taxonomy import Taxonomy
 
-INCOME_BANDS = 3
-# Nobody's scale counts as less than this share of the median, or pennies would be material to a dormant account.
-MIN_SCALE_SHARE = 0.1
+BLOCK = 512  # customers whose arrays stay in the processor's cache
 
 
-@dataclass(frozen=True)
-class Grouped:
-    """Customers with their peer segment, their time-series cluster, and their place in the common space."""
-
-    panel: Panel
-    segments: Array
-    shapes: Array
-    coordinates: Array
-
-
-@dataclass(frozen=True)
-class Peers:
-    """The sample that every customer is judged against. Pools are rows of `budgets`, by segment."""
-
-    rule_set: RuleSet
-    first_month: date
-    min_scale: float
-    budgets: Budgets
-    pools: dict[int, Array]
-    shape_pools: dict[int, Array]
-
-
-def _budgets(panel: Panel, rule_set: RuleSet, first_month: date, min_scale: float = 0.0) -> Budgets:
-    joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
-    return budgets(panel, joined_later if rule_set == "default" else None, min_scale)
-
-
-def gather_peers(sample: Grouped, first_month: date, rule_set: RuleSet, settings: AnomalySettings) -> Peers:
-    """By default, peers are customers who are still active, and small groups are pooled."""
-    everyone = _budgets(sample.panel, rule_set, first_month)
-    rows, min_peers = np.arange(len(everyone)), 1
-    if rule_set == "default":
-        is_active = sample.panel.months_since("last_month")[:, -1] == 0
-        rows, min_peers = np.flatnonzero(is_active & (everyone.months > 0)), settings.min_peers
-    min_scale = MIN_SCALE_SHARE * float(np.nan_to_num(arrays.median(everyone.scale[rows])))
-    return Peers(
-        rule_set,
-        first_month,
-        min_scale,
-        _budgets(sample.panel, rule_set, first_month, min_scale).take(rows),
-        pool_segments(sample.coordinates[rows], sample.segments[rows], min_peers),
-        pool_segments(sample.coordinates[rows], sample.shapes[rows], min_peers),
-    )
-
-
-def _standard_trends(customers: Budgets, peers: Budgets, rule_set: RuleSet) -> Array:
-    """Relative to this month's peers, so that a forest grown in another season still fits."""
-    trends = DETECTORS[rule_set].trends
-    return fit_spread(trends(peers), floor=1e-3).score(trends(customers))
-
-
-def fit_forests(peers: Peers, seed: int) -> Model:
-    from nudge_core.anomalies.forest import fit_forest
-
-    groups = {segment: peers.budgets.take(rows) for segment, rows in peers.pools.items() if segment != EVERYONE}
-    trees = DETECTORS[peers.rule_set].trees
-    return {str(s): fit_forest(_standard_trends(g, g, peers.rule_set), seed, trees) for s, g in groups.items()}
-
-
-def _groups(labels: Array, pools: dict[int, Array], peers: Budgets) -> Iterator[tuple[int, Array, Budgets]]:
-    """Each label, the rows that have it, and their peers. A label that the sample lacks is judged by everyone."""
-    for label in np.unique(labels).tolist() or [EVERYONE]:
-        yield label, np.flatnonzero(labels == label), peers.take(pools.get(label, pools[EVERYONE]))
-
-
-def _by_group(
-    customers: Budgets,
-    labels: Array,
-    pools: dict[int, Array],
-    peers: Budgets,
-    measure: Callable[[int, Budgets, Budgets], dict[str, Array]],
-) -> dict[str, Array]:
+def _by_group(customers: Budgets, labels: Array, judges: dict[int, Judge]) -> dict[str, Array]:
+    """A label that the sample lacks is judged by everyone."""
     results: dict[str, Array] = {}
-    for label, rows, theirs in _groups(labels, pools, peers):
-        for key, values in measure(label, customers.take(rows), theirs).items():
-            if key not in results:
-                results[key] = np.empty((len(customers), *values.shape[1:]), dtype=values.dtype)
-            results[key][rows] = values
+    for label in np.unique(labels).tolist() or [min(judges)]:
+        members = np.flatnonzero(labels == label)
+        for rows in np.array_split(members, len(members) // BLOCK + 1):
+            for key, values in judges[label if label in judges else EVERYONE](customers.take(rows)).items():
+                if key not in results:
+                    results[key] = np.empty((len(customers), *values.shape[1:]), dtype=values.dtype)
+                results[key][rows] = values
     return results
 
 
-def weigh_evidence(
-    customers: Grouped, peers: Peers, forests: Model, taxonomy: Taxonomy
-) -> tuple[pa.Table, pd.DataFrame]:
+def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tuple[pa.Table, pd.DataFrame]:
     """`evidence` has a row for each customer and variable; `situation` has one for each customer."""
-    from nudge_core.anomalies.forest import score_forest
-
-    detectors = DETECTORS[peers.rule_set]
-    own = _budgets(customers.panel, peers.rule_set, peers.first_month, peers.min_scale)
-
-    everyone = change.fit_change(peers.budgets)
-
-    def within_segment(segment: int, group: Budgets, theirs: Budgets) -> dict[str, Array]:
-        # Trends are standardized, so a segment that had nobody at the last fit can borrow another's forest.
-        forest: Model = forests.get(str(segment)) or next(iter(forests.values()), {})
-        ellipse = detectors.ellipse(theirs)
-        scores, peer_scores = (
-            score_forest(forest, _standard_trends(g, theirs, peers.rule_set)) for g in (group, theirs)
-        )
-        return {
-            **change.measure_change(group, change.fit_change(theirs, everyone)),
-            **detectors.levels(group, theirs),
-            "peer_latest": np.broadcast_to(arrays.median(theirs.amounts[..., -1], 0), group.amounts.shape[:2]),
-            "mahalanobis": ellipse.score(detectors.means(group)),
-            "mahalanobis_threshold": np.full(len(group), ellipse.threshold),
-            "forest": scores,
-            "forest_threshold": np.full(len(group), detectors.forest_threshold(peer_scores)),
-        }
-
-    def within_shape(_: int, group: Budgets, theirs: Budgets) -> dict[str, Array]:
-        scores = np.full(group.amounts.shape[:2], np.nan)
-        for variable in SHAPES:
-            shape = detectors.shape(theirs, variable)
-            scores[:, group.variables.index(variable)] = shape.score(detectors.series(group, variable))
-        return {"dtw_z": scores}
-
-    found = _by_group(own, customers.segments, peers.pools, peers.budgets, within_segment)
-    found |= _by_group(own, customers.shapes, peers.shape_pools, peers.budgets, within_shape)
-    if peers.rule_set == "default":
-        found |= _against_income_band(own, peers.budgets, found)
+    own = budgets_under(customers.panel, norms.rule_set, norms.first_month, norms.min_scale)
+    found = _by_group(own, customers.segments, norms.segments) | _by_group(own, customers.shapes, norms.shapes)
+    if norms.rule_set == "default":
+        found |= _against_income_band(own, norms, found)
     found |= {
         "latest": own.amounts[..., -1],
         "average": arrays.mean(own.amounts),
@@ -154,18 +47,14 @@ def weigh_evidence(
     return _long_table(ids, own.variables, found), situation
 
 
-def _against_income_band(own: Budgets, peers: Budgets, found: dict[str, Array]) -> dict[str, Array]:
+def _against_income_band(own: Budgets, norms: Norms, found: dict[str, Array]) -> dict[str, Array]:
     """Overspenders who were clustered together are each other's normal, so similar incomes are asked as well."""
-    edges = np.array([arrays.quantile(peers.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
-    peer_bands = np.searchsorted(edges, peers.scale)
-    pools = {band: np.flatnonzero(peer_bands == band) for band in range(INCOME_BANDS)}
-    pools[EVERYONE] = np.arange(len(peers))
-    levels = DETECTORS["default"].levels
-    broad = _by_group(own, np.searchsorted(edges, own.scale), pools, peers, lambda _, a, b: levels(a, b))
+    broad = _by_group(own, np.searchsorted(norms.band_edges, own.scale), norms.bands)
     # The band may correct the peer group's score, in either direction, to within a standard deviation of its own.
     is_overruled = (broad["level_z"] - 1 > found["level_z"]) & (broad["level_z"] > 0) | (found["peers"] == 0)
     chosen = {key: np.where(is_overruled, values, found[key]) for key, values in broad.items()}
-    return {**chosen, "level_z": np.clip(found["level_z"], broad["level_z"] - 1, broad["level_z"] + 1)}
+    own_z = np.where(found["peers"] == 0, broad["level_z"], found["level_z"])
+    return {**chosen, "level_z": np.clip(own_z, broad["level_z"] - 1, broad["level_z"] + 1)}
 
 
 def _situation(panel: Panel, own: Budgets, found: dict[str, Array], taxonomy: Taxonomy) -> dict[str, Array]:

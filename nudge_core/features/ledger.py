@@ -13,11 +13,13 @@ def is_purchase(taxonomy: Taxonomy) -> str:
 
 def monthly_ledger(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
     """One row for each customer and category. Amounts keep their sign, so refunds net against purchases."""
+    on_card = "FILTER (instrument = 'credit_card')"
     return sql.query(
         con,
         f"""
         SELECT customer_id, category, sum(amount) AS amount,
-            coalesce(sum(amount) FILTER (instrument = 'credit_card'), 0) AS card_amount,
+            coalesce(sum(amount) {on_card}, 0) AS card_amount,
+            greatest(-min(amount) {on_card} - sum(greatest(amount, 0)) {on_card}, 0) AS largest_card_purchase,
             count(*) AS transactions, count(*) FILTER (is_purchase) AS purchases,
             coalesce(-sum(amount) FILTER (is_purchase), 0) AS purchased
         FROM (SELECT *, {is_purchase(taxonomy)} AS is_purchase FROM transactions)

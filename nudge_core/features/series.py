@@ -19,8 +19,8 @@ def monthly_series(con: sql.Connection, ledger: sql.Table, taxonomy: Taxonomy) -
     Amounts are net of refunds, so they can be negative. Shares count only categories with net spending.
     """
 
-    def total(categories: Sequence[str], column: str = "amount") -> str:
-        return f"coalesce(sum({column}) FILTER (category IN {sql.literals(categories)}), 0)"
+    def total(categories: Sequence[str], column: str = "amount", how: str = "sum") -> str:
+        return f"coalesce({how}({column}) FILTER (category IN {sql.literals(categories)}), 0)"
 
     def positive(categories: Sequence[str]) -> str:
         return "(" + " + ".join(["0", *(f"greatest({category}_spent, 0)" for category in categories)]) + ")"
@@ -37,11 +37,11 @@ def monthly_series(con: sql.Connection, ledger: sql.Table, taxonomy: Taxonomy) -
         WITH totals AS (
             SELECT customer_id, {total(["income"])} AS revenue, -{total(taxonomy.spending)} AS expenses,
                 -{total(["investment"])} AS investments, -{total(taxonomy.spending, "card_amount")} AS card_expenses,
-                {sums}
+                {total(taxonomy.spending, "largest_card_purchase", "max")} AS largest_card_purchase, {sums}
             FROM ledger GROUP BY customer_id
         )
         SELECT customer_id, revenue, expenses, revenue - expenses AS result, investments, card_expenses,
-            {shares}, {", ".join(spent)}
+            {shares}, {", ".join(spent)}, largest_card_purchase
         FROM totals
         """,
         ledger=ledger,

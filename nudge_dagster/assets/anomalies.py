@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.anomalies import evidence, review
+from nudge_core.anomalies import evidence, norms, review
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
 from nudge_core.reporting import plots
@@ -26,19 +26,20 @@ def _shapes_table(config: Config) -> str:
 def _anomaly_scores(build: Build) -> Facts:
     config, months = build.config, build.window()
 
-    def grouped(scope: Scope) -> evidence.Grouped:
+    def grouped(scope: Scope) -> norms.Grouped:
         segments, shapes = (scope.frame(table).segment.to_numpy() for table in ("segments", _shapes_table(config)))
         panel = panel_of(scope, months, panel_variables(config.taxonomy))
-        return evidence.Grouped(panel, segments, shapes, coordinates_of(scope))
+        return norms.Grouped(panel, segments, shapes, coordinates_of(scope))
 
     sample = grouped(build.sample("feature_space"))
-    peers = evidence.gather_peers(sample, config.start_month, config.alerts.rule_set, config.anomalies)
+    peers = norms.gather_peers(sample, config.start_month, config.alerts.rule_set, config.anomalies)
     is_new_fit = build.facts_of("segments")["is_new_fit"]
-    forests = evidence.fit_forests(peers, config.seed) if is_new_fit else build.earlier_model()
+    forests = norms.fit_forests(peers, config.seed) if is_new_fit else build.earlier_model()
     build.save_model(forests)
+    judges = norms.fit_norms(peers, forests, config.taxonomy)
 
     def make(shard: Scope) -> Tables:
-        found, situation = evidence.weigh_evidence(grouped(shard), peers, forests, config.taxonomy)
+        found, situation = evidence.weigh_evidence(grouped(shard), judges, config.taxonomy)
         scores = evidence.anomaly_scores(shard.con, found, situation, config.alerts.rule_set)
         return {"anomaly_scores": scores, "evidence": found, "situation": situation}
 

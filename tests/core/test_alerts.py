@@ -31,10 +31,14 @@ CASES = {
     "income_down": ({"income": lately(-1600)}, {"income_drop"}),
     "debt_up": ({"debt": [0] * 6 + [-100, -200, -300, -400, -500, -600]}, {"debt_growth"}),
     "card_up": ({"food": lately(-1400)}, {"excess_card", "card_deviation", "spending_deviation", "budget_downtrend"}),
+    "gambler": ({"lifestyle": [-700] * 12, "income": [700] * 12}, {"excess_lifestyle"}),  # hardly any peer has it
+    "second_step": ({"transport": [0] * 4 + [-700] * 5 + [-1500] * 3}, {"excess_transport"}),
     "deep_deficit": ({"income": [-2400] * 12}, {"structural_imbalance"}),
 }
 QUIET = {
     "one_off": {"leisure": lately(-6000, 1)},
+    "two_big_card_purchases": {"food": [0] * 9 + [-3000, 0, -4000]},
+    "only_borrower": {"debt": [-700] * 12, "income": [700] * 12},
     "two_months": {"leisure": lately(-900, 2)},
     "own_transfers": {"transfer": lately(-20_000)},
     "in_hospital": {"health": lately(-1500)},

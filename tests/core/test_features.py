@@ -46,7 +46,7 @@ def test_money_is_counted_once(con):
         ("customer_id", "timestamp", "amount", "category", "instrument"),
     )
     (point,) = monthly_series(con, ledger.monthly_ledger(con, table, TAXONOMY), TAXONOMY).to_pylist()
-    assert len(TAXONOMY.series) == 19
+    assert (len(TAXONOMY.series), point["largest_card_purchase"]) == (19, 300)
     assert {key: point[key] for key in TAXONOMY.series if point[key]} == {
         **{"revenue": 3000, "expenses": 400, "result": 2600, "investments": 200, "card_expenses": 300},
         **{"debt_share": 0.25, "essential_share": 0.75, "food_share": 0.75},
