@@ -8,11 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.ensemble import IsolationForest
 
 from nudge_core import sql
 from nudge_core.anomalies import review
+from nudge_core.anomalies.grades import grade_purchases
 from nudge_core.features.fingerprints import purchase_mix
+from nudge_core.features.purchases import code_purchases
 from nudge_core.ingest.mapping import TransactionSource
 from nudge_core.ingest.transactions import type_transactions
 from nudge_core.synthetic.bank import Bank
@@ -30,11 +33,12 @@ def our_scores(rows: pd.DataFrame, months: list[pd.Period]) -> pd.Series:
     typed = type_transactions(con, source, TransactionSource(path=""), TAXONOMY).rows.df()
     month = typed.timestamp.dt.to_period("M")
     for step, now in enumerate(months):
-        habits = purchase_mix(con, typed[(month < now) & (month >= now - 12)], TAXONOMY)
-        graded = review.grade_purchases(con, typed[month == now], habits, TAXONOMY)
+        habits = purchase_mix(code_purchases(pa.table(typed[(month < now) & (month >= now - 12)]), TAXONOMY))
+        own = pa.table(typed[month == now])
+        graded = grade_purchases(code_purchases(own, TAXONOMY), habits)
         if step % 12 == 0:
-            forest = review.fit_review(review.count_patterns(con, graded), seed=0)
-        scores.append(review.review_queue(con, graded, forest, len(graded)).to_pandas())
+            forest = review.fit_review(graded, seed=0)
+        scores.append(review.review_queue(con, own, graded, forest, len(graded.row)).to_pandas())
     return pd.concat(scores).set_index("transaction_id").score
 
 

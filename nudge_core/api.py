@@ -20,6 +20,7 @@ from nudge_core.anomalies.peers import panel_variables
 from nudge_core.arrays import Array
 from nudge_core.errors import SourceError
 from nudge_core.features import ledger, recurring
+from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import build_panel, monthly_series
 from nudge_core.features.summary import summarize
@@ -76,12 +77,14 @@ def _aggregate(
     """Each month's aggregates and carried state, by table."""
     made: dict[str, list[pa.Table]] = {}
     for month in months:
-        rows = con.from_arrow(transactions).filter(f"""date_trunc('month', "timestamp") = {sql.literal(month)}""")
+        rows = sql.query(
+            con, f"""FROM t WHERE date_trunc('month', "timestamp") = {sql.literal(month)}""", t=transactions
+        )
         customers, history = (made[table][-1] if made else None for table in ("customers", "merchant_history"))
         tables = {
             "customers": known_customers(con, month, rows, customers, attributes),
             "series": monthly_series(con, ledger.monthly_ledger(con, rows, taxonomy), taxonomy),
-            "activity": ledger.activity(con, rows, taxonomy),
+            "activity": ledger.activity(con, rows, code_purchases(rows, taxonomy), taxonomy),
             **recurring.follow_month(con, rows, history, month, taxonomy),
         }
         for name, table in tables.items():

@@ -1,5 +1,6 @@
 """Array types, and the statistics that NumPy lacks or does slowly when values are missing."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,23 +19,29 @@ def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
     return np.divide(top, bottom, out=np.full(top.shape, otherwise, dtype=float), where=bottom > 0)
 
 
+def _by_row(kernel: str, values: Array, axis: int, *more: float) -> list[Array]:
+    """A kernel's results for the rows along `axis`, in the shape of the other axes."""
+    from nudge_core import kernels
+
+    moved = np.asarray(values if axis == -1 else np.moveaxis(values, axis, -1), dtype=float)
+    results = getattr(kernels, kernel)(moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1]), *more)
+    return [result.reshape(moved.shape[:-1]) for result in (results if isinstance(results, tuple) else [results])]
+
+
 def present(values: Array, axis: int = -1) -> Array:
-    return np.count_nonzero(~np.isnan(values), axis=axis)
+    return _by_row("moments", values, axis)[0]
 
 
 def mean(values: Array, axis: int = -1) -> Array:
     """The mean of what is present, and NaN where nothing is."""
-    return ratio(np.where(np.isnan(values), 0.0, values).sum(axis=axis), present(values, axis), np.nan)
+    return _by_row("moments", values, axis)[1]
 
 
 def quantile(values: Array, q: float, axis: int = -1) -> Array:
     """Like `np.nanquantile`, which takes a Python call for each row."""
-    ordered = np.sort(np.moveaxis(values, axis, -1))  # NaN sorts last
-    if ordered.shape[-1] == 0:
-        return np.full(ordered.shape[:-1], np.nan)
-    position = q * np.maximum(present(ordered) - 1, 0)[..., None]
-    low, high = (np.take_along_axis(ordered, end(position).astype(int), -1) for end in (np.floor, np.ceil))
-    return (low + (high - low) * (position % 1))[..., 0]
+    ordered = np.moveaxis(values, axis, -1).copy()
+    ordered.sort()
+    return _by_row("quantiles", ordered, -1, q)[0]
 
 
 def median(values: Array, axis: int = -1) -> Array:
@@ -43,9 +50,14 @@ def median(values: Array, axis: int = -1) -> Array:
 
 def slope(values: Array) -> Array:
     """The least-squares change per step along the last axis; 0 with fewer than two values."""
-    steps = np.where(np.isnan(values), np.nan, np.arange(values.shape[-1]))
-    steps -= mean(steps)[..., None]
-    return ratio(np.nansum(steps * (values - mean(values)[..., None]), -1), np.nansum(steps**2, -1))
+    return _by_row("lines", values, -1)[0]
+
+
+def slope_t(values: Array) -> Array:
+    """The slope over its standard error, within 999 either way; 0 with fewer than three values."""
+    slopes, residuals, spreads = _by_row("lines", values, -1)
+    variance = ratio(residuals, (present(values) - 2) * spreads, np.inf)
+    return np.clip(slopes / np.maximum(np.sqrt(variance), 1e-9), -999, 999)
 
 
 def squared_distances(points: Array, centres: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 
 from nudge_core.arrays import Array
+from nudge_core.threads import blocks, in_threads
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
@@ -29,7 +30,7 @@ def _empty_table(months: int) -> Array:
     return table
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _distances(series: Array, centres: Array, band: int) -> Array:
     table = _empty_table(series.shape[1])
     result = np.empty((len(series), len(centres)))
@@ -66,7 +67,10 @@ def _packed(series: Array) -> Array:
 
 def distances(series: Array, centres: Array, band: int) -> Array:
     """DTW from each series to each centre, matching months at most `band` apart (Sakoe and Chiba)."""
-    return _distances(_packed(series), _packed(centres), band)
+    centres = _packed(centres)
+    return np.vstack(
+        in_threads(lambda rows: _distances(_packed(series[rows]), centres, band), blocks(len(series), 256))
+    )
 
 
 def barycenter(series: Array, band: int, steps: int = 3) -> Array:

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, TypeAlias
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -19,6 +20,11 @@ def connect(**settings: Any) -> Connection:
     con = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     con.execute(SESSION)
     return con
+
+
+def cursor(con: Connection) -> Connection:
+    """The same DuckDB and its memory, with names and settings of its own, for another thread or a user's query."""
+    return con.cursor().execute(SESSION)
 
 
 def name(identifier: str) -> str:
@@ -77,6 +83,12 @@ def query_frame(con: Connection, text: str, /, **tables: Table) -> pd.DataFrame:
 
 def query_row(con: Connection, text: str, /, **tables: Table) -> dict[str, Any]:
     return query(con, text, **tables).to_pylist()[0]
+
+
+def shared_keys(con: Connection, text: str, /, **tables: Table) -> pa.Table:
+    """Each `key` that a query of one number gives more than once. Sorting finds them faster than grouping."""
+    keys = np.sort(query(con, text, **tables).column(0).to_numpy())
+    return pa.table({"key": np.unique(keys[1:][keys[1:] == keys[:-1]])})
 
 
 def brief(error: Exception) -> str:

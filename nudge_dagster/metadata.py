@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from nudge_core.reporting.html import image_uri
 from nudge_dagster.pipeline.build import PLOT
 from nudge_dagster.pipeline.runner import Outcome
+from nudge_dagster.storage.formats import SHOWN_COLUMNS
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
 
@@ -27,7 +28,8 @@ def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str
     if own := [file for file in files if file.part == name and file.rows is not None]:
         rows = sum(file.rows or 0 for file in own)
         schema = pq.read_schema(warehouse.path(outcome.month, own[0]))
-        columns = [dg.TableColumn(c.name, str(c.type), describe_column(name, c.name)) for c in schema]
+        shown = map(schema.field, SHOWN_COLUMNS.get(name, schema.names))
+        columns = [dg.TableColumn(c.name, str(c.type), describe_column(name, c.name)) for c in shown]
         metadata |= {
             "dagster/row_count": rows,
             "dagster/partition_row_count": rows,

@@ -1,6 +1,7 @@
 """Recent months against the customer's own past, with the peers' change taken out."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -116,8 +117,8 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
 
     def lasting(values: Array) -> Array:
         """One large purchase is not a change. The card's are out already; elsewhere the worst month goes."""
-        total, months = values.sum(axis=-1), values.shape[-1]
-        return np.where(is_card, total / months, (total - values.max(axis=-1)) / (months - 1))
+        total, months = reduce(np.add, _months(values)), values.shape[-1]
+        return np.where(is_card, total / months, (total - reduce(np.maximum, _months(values))) / (months - 1))
 
     def over(period: int) -> dict[str, Array]:
         (raw_past, raw_recent), (past, recent), (steady_past, steady_recent) = (
@@ -140,7 +141,7 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
             "past_months": past_months,
             "noise": noise,
             "change": lasting(recent) - typical,
-            "least_change": recent.min(axis=-1) - typical,
+            "least_change": reduce(np.minimum, _months(recent)) - typical,
             "change_z": np.where(past_months >= MIN_PAST_MONTHS, z, np.nan),
         }
 
@@ -153,18 +154,13 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
     return {**best, "change_z": reference.spread.score(best["change_z"])}
 
 
+def _months(values: Array) -> Array:
+    """Month by month, because NumPy reduces a short last axis slowly."""
+    return np.moveaxis(values, -1, 0)
+
+
 def _split(values: Array, period: int) -> tuple[Array, Array]:
     """The months before the last `period`, and those. Both are padded with NaN in a short window."""
     padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
     padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
     return padded[..., :-period], padded[..., -period:]
-
-
-def trend_t(values: Array) -> Array:
-    """The slope over its standard error. It sees a slow climb, which inflates the noise that `change_z` divides by."""
-    slope, count = arrays.slope(values), arrays.present(values)
-    steps = np.where(np.isnan(values), np.nan, np.arange(values.shape[-1]))
-    steps -= arrays.mean(steps)[..., None]
-    residuals = values - arrays.mean(values)[..., None] - slope[..., None] * steps
-    variance = arrays.ratio(np.nansum(residuals**2, -1), (count - 2) * np.nansum(steps**2, -1), np.inf)
-    return np.clip(slope / np.maximum(np.sqrt(variance), 1e-9), -999, 999)

@@ -5,28 +5,24 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import arrays, sql
-from nudge_core.anomalies import change
 from nudge_core.anomalies.detectors import DETECTORS, Judge, RuleSet
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
 from nudge_core.anomalies.peers import EVERYONE, Budgets
 from nudge_core.arrays import Array
 from nudge_core.features.series import Panel
 from nudge_core.taxonomy import Taxonomy
+from nudge_core.threads import blocks, in_threads
 
-BLOCK = 512  # customers whose arrays stay in the processor's cache
+BLOCK = 1_024
 
 
 def _by_group(customers: Budgets, labels: Array, judges: dict[int, Judge]) -> dict[str, Array]:
     """A label that the sample lacks is judged by everyone."""
-    results: dict[str, Array] = {}
-    for label in np.unique(labels).tolist() or [min(judges)]:
-        members = np.flatnonzero(labels == label)
-        for rows in np.array_split(members, len(members) // BLOCK + 1):
-            for key, values in judges[label if label in judges else EVERYONE](customers.take(rows)).items():
-                if key not in results:
-                    results[key] = np.empty((len(customers), *values.shape[1:]), dtype=values.dtype)
-                results[key][rows] = values
-    return results
+    members = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist() or [min(judges)]}
+    parts = [(label, rows[block]) for label, rows in members.items() for block in blocks(len(rows), BLOCK)]
+    found = in_threads(lambda part: judges[part[0] if part[0] in judges else EVERYONE](customers.take(part[1])), parts)
+    order = np.argsort(np.concatenate([rows for _, rows in parts]))
+    return {key: np.concatenate([part.pop(key) for part in found])[order] for key in list(found[0])}
 
 
 def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tuple[pa.Table, pd.DataFrame]:
@@ -39,7 +35,8 @@ def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tupl
         "latest": own.amounts[..., -1],
         "average": arrays.mean(own.amounts),
         "trend": arrays.slope(own.amounts),
-        "trend_t": change.trend_t(own.amounts),
+        # It sees a slow climb, which inflates the noise that `change_z` divides by.
+        "trend_t": arrays.slope_t(own.amounts),
     }
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}

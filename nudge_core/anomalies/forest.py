@@ -32,7 +32,7 @@ def fit_forest(values: Array, seed: int, trees: int = 100, points_per_tree: int 
     }
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _depths(values: Array, roots: Array, children: Array, feature: Array, threshold: Array, depth: Array) -> Array:
     total = np.zeros(len(values))
     for root in roots:

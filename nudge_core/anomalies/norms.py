@@ -14,6 +14,7 @@ from nudge_core.anomalies.peers import EVERYONE, Budgets, budgets, pool_segments
 from nudge_core.arrays import Array, Model
 from nudge_core.features.series import Panel
 from nudge_core.taxonomy import Taxonomy
+from nudge_core.threads import in_threads
 
 INCOME_BANDS = 3
 # Nobody's scale counts as less than this share of the median, or pennies would be material to a dormant account.
@@ -141,11 +142,12 @@ def fit_norms(peers: Peers, forests: Model, taxonomy: Taxonomy) -> Norms:
 
     edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
     bands = np.searchsorted(edges, sample.scale)
+    segments = in_threads(lambda segment: segment_judge(segment, sample.take(peers.pools[segment])), peers.pools)
     return Norms(
         peers.rule_set,
         peers.first_month,
         peers.min_scale,
-        segments={segment: segment_judge(segment, sample.take(rows)) for segment, rows in peers.pools.items()},
+        segments=dict(zip(peers.pools, segments, strict=True)),
         shapes={shape: _shape_judge(sample.take(rows), detectors) for shape, rows in peers.shape_pools.items()},
         bands={band: detectors.levels(sample.take(bands == band), taxonomy) for band in range(INCOME_BANDS)},
         band_edges=edges,

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core import dtw
 from nudge_core.anomalies.modified_z import Spread, fit_spread
 from nudge_core.arrays import Array
 
@@ -17,6 +16,8 @@ class Shape:
     spread: Spread | None = None
 
     def distances(self, series: Array) -> Array:
+        from nudge_core import dtw
+
         return dtw.distances(np.nan_to_num(series)[..., None], self.centre[None], self.band)[:, 0] ** self.power
 
     def score(self, series: Array) -> Array:
@@ -25,6 +26,8 @@ class Shape:
 
 def fit_shape(series: Array, band: int, power: float = 1.0, floor: float = 0.0) -> Shape:
     """`series` is (customers, months). Distances are raised to `power` first, to take out their skew."""
+    from nudge_core import dtw
+
     if not len(series):
         return Shape(np.zeros((series.shape[1], 1)), band, power)
     centre = dtw.barycenter(np.nan_to_num(series)[..., None], band)

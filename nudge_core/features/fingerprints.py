@@ -6,64 +6,61 @@ import pyarrow as pa
 
 from nudge_core import arrays, sql
 from nudge_core.arrays import Array, Model
-from nudge_core.features.ledger import is_purchase
-from nudge_core.taxonomy import Taxonomy
+from nudge_core.coded import MISSING, Coded
+from nudge_core.features.purchases import Purchases
+from nudge_core.threads import in_threads
 
-# `kind` is the MCC, or the category where there is none. A feed without clock times has no `daypart`.
-BLOCKS = {
-    "kind": "coalesce(mcc, category)",
-    "daypart": """CASE WHEN "timestamp"::TIME <> TIME '00:00'
-        THEN ['night', 'morning', 'afternoon', 'evening'][hour("timestamp") // 6 + 1] END""",
-    "channel": "channel",
-    "entry_mode": "entry_mode",
-    "state": "state",
-    "country": "country",
-}
-LOG_AMOUNT = "(100 * ln(1 - amount::DOUBLE))::BIGINT"  # whole hundredths, so sums ignore the order of rows
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
+HABIT_COLUMNS = ("customer_id", "block", "value", "purchases", "log_amount_sum", "log_amount_squares")
 KIND_COMPONENTS = 8
 # Nearly everyone buys in one state, so at full weight the segments would be a map of where people live.
 BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.3}
 CYCLES = tuple(f"{cycle}_{wave}" for cycle in ("hour", "weekday", "month") for wave in ("sin", "cos"))
 
 
-def purchase_mix(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+def purchase_mix(purchases: Purchases) -> pa.Table:
     """One row for each customer, block and value in a month: how many purchases, and of what size."""
-    values = ", ".join(f"{expression} AS {block}" for block, expression in BLOCKS.items())
-    block = " ".join(f"WHEN {block} IS NOT NULL THEN '{block}'" for block in BLOCKS)
+    from nudge_core.kernels import number_pairs
+
+    person, size = purchases.customer.codes, purchases.size.astype(float)
+    weights = {"purchases": None, "log_amount_sum": size, "log_amount_squares": size**2}
+
+    def totals(block: str) -> pa.Table:
+        values = purchases.blocks[block]
+        group, firsts = number_pairs(person, values.codes, len(values.labels))
+        kept = values.codes[firsts] != MISSING
+        return pa.table(
+            {
+                "customer_id": purchases.customer.labels.take(person[firsts[kept]]),
+                "block": pa.repeat(block, int(kept.sum())),
+                "value": values.labels.take(values.codes[firsts[kept]]),
+                **{name: np.bincount(group, each)[kept].astype(np.int64) for name, each in weights.items()},
+            }
+        )
+
+    return pa.concat_tables(in_threads(totals, purchases.blocks))
+
+
+def habits(
+    con: sql.Connection, mix: sql.Table, earlier: sql.Table | None = None, expired: sql.Table | None = None
+) -> pa.Table:
+    """The purchase mix of a window: last month's `habits` and this month's mix, less the month that has left it."""
+    signs = {"mix": (1, mix), "earlier": (1, earlier), "expired": (-1, expired)}
+    tables = {name: table for name, (_, table) in signs.items() if table is not None}
     return sql.query(
         con,
         f"""
-        WITH purchases AS (
-            SELECT customer_id, {values}, {LOG_AMOUNT} AS size FROM transactions WHERE {is_purchase(taxonomy)}
-        ),
-        totals AS (
-            SELECT customer_id, {", ".join(BLOCKS)}, count(*) AS purchases, sum(size)::BIGINT AS log_amount_sum,
-                sum(size * size)::BIGINT AS log_amount_squares
-            FROM purchases GROUP BY GROUPING SETS ({", ".join(f"(customer_id, {block})" for block in BLOCKS)})
-        )
-        SELECT customer_id, CASE {block} END AS block, coalesce({", ".join(BLOCKS)}) AS value, purchases,
-            log_amount_sum, log_amount_squares
-        FROM totals WHERE value IS NOT NULL
+        SELECT customer_id, block, value, sum(sign * purchases)::BIGINT AS purchases,
+            sum(sign * log_amount_sum)::BIGINT AS log_amount_sum,
+            sum(sign * log_amount_squares)::BIGINT AS log_amount_squares
+        FROM ({" UNION ALL BY NAME ".join(f"SELECT *, {signs[name][0]} AS sign FROM {name}" for name in tables)}) AS t
+        GROUP BY customer_id, block, value HAVING sum(sign * t.purchases) > 0
         """,
-        transactions=transactions,
+        **tables,
     )
 
 
-def habits(con: sql.Connection, mix: sql.Table) -> pa.Table:
-    """The purchase mix of several months, added up."""
-    return sql.query(
-        con,
-        """
-        SELECT customer_id, block, value, sum(purchases)::BIGINT AS purchases,
-            sum(log_amount_sum)::BIGINT AS log_amount_sum, sum(log_amount_squares)::BIGINT AS log_amount_squares
-        FROM mix GROUP BY customer_id, block, value
-        """,
-        mix=mix,
-    )
-
-
-def fit_mix(con: sql.Connection, habits: sql.Table, seed: int = 0) -> Model:
+def fit_mix(con: sql.Connection, habits: pa.Table, seed: int = 0) -> Model:
     """The commonest values of each block, and a truncated SVD that compresses the wide `kind` block."""
     from sklearn.decomposition import TruncatedSVD
 
@@ -79,7 +76,7 @@ def fit_mix(con: sql.Connection, habits: sql.Table, seed: int = 0) -> Model:
     )
     model: Model = {"blocks": vocabulary.block.to_numpy(str), "values": vocabulary.value.to_numpy(str)}
     ids = sql.query_frame(con, "SELECT DISTINCT customer_id FROM habits ORDER BY customer_id", habits=habits)
-    kinds = _proportions(con, habits, ids.customer_id, model)[:, model["blocks"] == "kind"]
+    kinds = _proportions(habits, ids.customer_id, model)[:, model["blocks"] == "kind"]
     if min(kinds.shape) <= KIND_COMPONENTS or not np.ptp(kinds, axis=0).any():
         return {**model, "kind_axes": np.eye(kinds.shape[1])}
     return {**model, "kind_axes": TruncatedSVD(KIND_COMPONENTS, random_state=seed).fit(kinds).components_}
@@ -89,38 +86,30 @@ def mix_width(model: Model) -> int:
     return len(model["kind_axes"]) + int((model["blocks"] != "kind").sum())
 
 
-def _proportions(con: sql.Connection, habits: sql.Table, ids: pd.Series, model: Model) -> Array:
+def _proportions(habits: pa.Table, ids: pd.Series, model: Model) -> Array:
     """Square roots of each customer's proportions: distances between these are Hellinger's, whatever the volume."""
-    cells = sql.query(
-        con,
-        """
-        WITH totals AS (SELECT customer_id, block, sum(purchases) AS total FROM habits GROUP BY customer_id, block)
-        SELECT person, slot, sqrt(purchases / total) AS root
-        FROM habits JOIN totals USING (customer_id, block) JOIN people USING (customer_id)
-            JOIN vocabulary USING (block, value)
-        """,
-        habits=habits,
-        people=pa.table({"customer_id": pa.array(ids, pa.string()), "person": np.arange(len(ids))}),
-        vocabulary=pa.table(
-            {"block": model["blocks"], "value": model["values"], "slot": np.arange(len(model["values"]))}
-        ),
-    )
-    matrix = np.zeros((len(ids), len(model["values"])))
-    matrix[cells["person"].to_numpy(), cells["slot"].to_numpy()] = cells["root"].to_numpy()
-    return matrix
+    customer, block, value = (Coded.of(habits[column]) for column in ("customer_id", "block", "value"))
+    group = customer.codes * len(block.labels) + block.codes
+    counts = habits["purchases"].to_numpy()
+    roots = np.sqrt(counts / np.bincount(group, counts)[group])
+    # A last row and column take what the month has and the model hasn't, and the other way round.
+    slots = np.full((len(block.labels) + 1, len(value.labels) + 1), MISSING)
+    known = [Coded.of(pa.chunked_array([model[key]], pa.string())) for key in ("blocks", "values")]
+    slots[known[0].among(block.labels), known[1].among(value.labels)] = np.arange(len(model["values"]))
+    matrix = np.zeros((len(ids) + 1, len(model["values"]) + 1))
+    matrix[customer.among(pa.array(ids, pa.string())), slots[block.codes, value.codes]] = roots
+    return matrix[:-1, :-1]
 
 
-def commonest_shares(
-    con: sql.Connection, habits: sql.Table, ids: pd.Series, model: Model, most: int = 60
-) -> pd.DataFrame:
+def commonest_shares(habits: pa.Table, ids: pd.Series, model: Model, most: int = 60) -> pd.DataFrame:
     """Each customer's proportions of the `most` commonest values, in columns named `block=value`."""
     names = [f"{block}={value}" for block, value in zip(model["blocks"], model["values"], strict=True)]
-    shares = pd.DataFrame(_proportions(con, habits, ids, model) ** 2, columns=names)
+    shares = pd.DataFrame(_proportions(habits, ids, model) ** 2, columns=names)
     return shares[shares.mean().nlargest(most).index]
 
 
 def fingerprints(
-    con: sql.Connection, habits: sql.Table, activity: sql.Table, rfm: sql.Table, model: Model
+    con: sql.Connection, habits: pa.Table, activity: sql.Table, rfm: sql.Table, model: Model
 ) -> pd.DataFrame:
     """One row for each customer with a purchase in the window. `activity` has a row for each of its months."""
     sums = {cycle: f"{cycle}_sum" for cycle in CYCLES}
@@ -144,7 +133,7 @@ def fingerprints(
         activity=activity,
         rfm=rfm,
     )
-    shares, is_kind = _proportions(con, habits, frame.customer_id, model), model["blocks"] == "kind"
+    shares, is_kind = _proportions(habits, frame.customer_id, model), model["blocks"] == "kind"
     weights = np.array([BLOCK_WEIGHTS[block] for block in model["blocks"][~is_kind]])
     mix = np.hstack([shares[:, is_kind] @ model["kind_axes"].T, shares[:, ~is_kind] * weights])
     return frame.assign(mix=arrays.to_lists(mix.round(6)))

@@ -30,21 +30,55 @@ NO_STATE = """
 """
 
 
-def merchant_charges(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
-    """One row for each customer, merchant and size of charge in a month."""
+def _at_merchants(taxonomy: Taxonomy) -> str:
+    spending = sql.literals(taxonomy.spending)
+    return f"(FROM transactions WHERE merchant IS NOT NULL AND amount <> 0 AND category IN {spending})"
+
+
+def equal_charges(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+    """One row for each customer, merchant and price that was charged more than once in a month."""
+    key = "hash(customer_id, merchant, abs(amount))"
     return sql.query(
         con,
         f"""
+        -- Hashes find the few candidates cheaply; the values themselves then decide.
         SELECT customer_id, merchant, abs(amount) AS price, min(category) AS category,
             count(*) FILTER (amount < 0)::INTEGER AS charges, count(*) FILTER (amount > 0)::INTEGER AS refunds,
             min("timestamp") FILTER (amount < 0) AS first_at, max("timestamp") FILTER (amount < 0) AS last_at,
-            charges > 1 AND (first_at::DATE = last_at::DATE OR last_at - first_at <= INTERVAL 1 HOUR) AS is_repeat,
+            first_at::DATE = last_at::DATE OR last_at - first_at <= INTERVAL 1 HOUR AS is_repeat,
             count(order_id) > 0 AND min(order_id) = max(order_id) AS is_one_order
-        FROM transactions
-        WHERE merchant IS NOT NULL AND amount <> 0 AND category IN {sql.literals(taxonomy.spending)}
-        GROUP BY customer_id, merchant, price
+        FROM {_at_merchants(taxonomy)} SEMI JOIN shared ON key = {key}
+        GROUP BY customer_id, merchant, price HAVING charges > 1
         """,
         transactions=transactions,
+        shared=sql.shared_keys(con, f"SELECT {key} FROM {_at_merchants(taxonomy)}", transactions=transactions),
+    )
+
+
+def merchant_months(con: sql.Connection, transactions: sql.Table, equal: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+    """One row for each customer and merchant in a month. A charge that was doubled on one day is `paid` once."""
+    categories = sql.literals(sorted(taxonomy.spending))
+    return sql.query(
+        con,
+        f"""
+        WITH totals AS (
+            SELECT customer_id, merchant, min(list_position({categories}, category)) AS first_category,
+                count(*)::INTEGER AS charges, -min(amount) AS price,
+                min("timestamp"::DATE) AS first_day, max("timestamp"::DATE) AS last_day
+            FROM {_at_merchants(taxonomy)} WHERE amount < 0 GROUP BY customer_id, merchant
+        ),
+        again AS (
+            SELECT customer_id, merchant, sum(charges - 1)::INTEGER AS at_same_price,
+                sum(if(is_repeat, charges - 1, 0))::INTEGER AS doubled, count(*) FILTER (is_repeat)::INTEGER AS repeated
+            FROM equal GROUP BY customer_id, merchant
+        )
+        SELECT customer_id, merchant, ({categories})[first_category] AS category, price, first_day,
+            last_day, charges - coalesce(doubled, 0) AS paid, charges - coalesce(at_same_price, 0) AS prices,
+            coalesce(repeated, 0) AS repeats
+        FROM totals LEFT JOIN again USING (customer_id, merchant)
+        """,
+        transactions=transactions,
+        equal=equal,
     )
 
 
@@ -53,21 +87,14 @@ def _cadence(days: str) -> str:
     return f"CASE {cases} END"
 
 
-def follow_merchants(con: sql.Connection, charges: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
+def follow_merchants(con: sql.Connection, this_month: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
     """One row for each customer and merchant that was paid lately, with the run of regular charges so far."""
     end = sql.literal(shift(month, 1))
     per_year = " ".join(f"WHEN '{name}' THEN {count}" for name, (_, _, count) in CADENCES.items())
     return sql.query(
         con,
         f"""
-        WITH this_month AS (
-            -- A charge that was doubled on one day is one instalment.
-            SELECT customer_id, merchant, min(category) AS category, count(*) AS prices, max(price) AS price,
-                sum(if(is_repeat, 1, charges))::INTEGER AS paid, min(first_at)::DATE AS first_day,
-                max(last_at)::DATE AS last_day, bool_or(is_repeat) AS has_repeat
-            FROM charges WHERE charges > 0 GROUP BY customer_id, merchant
-        ),
-        compared AS (
+        WITH compared AS (
             SELECT now.*, was.cadence AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price,
                 was.first_seen, was.streak_start, was.last_repeat, coalesce(was.is_recurring, false) AS was_recurring,
                 {_cadence("round((last_day - first_day) / nullif(paid - 1, 0))")} AS inner_cadence,
@@ -88,7 +115,7 @@ def follow_merchants(con: sql.Connection, charges: sql.Table, earlier: sql.Table
                 CASE WHEN continues AND price = old_price THEN charges_at_price + paid ELSE paid END AS at_price,
                 run >= {CHARGES_TO_CONFIRM} AS is_recurring, coalesce(first_seen, first_day) AS since,
                 if(continues, streak_start, first_day) AS started, last_day,
-                if(has_repeat, last_day, last_repeat) AS repeated,
+                if(repeats > 0, last_day, last_repeat) AS repeated,
                 is_recurring AND NOT (continues AND was_recurring) AND started = since AS is_new,
                 CASE WHEN continues AND price <> old_price AND charges_at_price >= 2 THEN old_price END AS was_price
             FROM compared
@@ -108,18 +135,18 @@ def follow_merchants(con: sql.Connection, charges: sql.Table, earlier: sql.Table
         )
         SELECT *, CASE cadence {per_year} END AS charges_per_year FROM state
         """,
-        charges=charges,
+        this_month=this_month,
         earlier=con.sql(NO_STATE) if earlier is None else earlier,
     )
 
 
-def merchant_repeats(con: sql.Connection, charges: sql.Table) -> pa.Table:
+def merchant_repeats(con: sql.Connection, this_month: sql.Table) -> pa.Table:
     """For each merchant in a month, how often a charge is followed by an equal one on the same day."""
     return sql.query(
         con,
-        """SELECT merchant, count(*) AS occasions, count(*) FILTER (is_repeat) AS repeats
-           FROM charges WHERE charges > 0 GROUP BY merchant""",
-        charges=charges,
+        """SELECT merchant, sum(prices)::BIGINT AS occasions, sum(repeats)::BIGINT AS repeats
+           FROM this_month GROUP BY merchant""",
+        this_month=this_month,
     )
 
 
@@ -129,17 +156,18 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
         con,
         """
         WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order),
+        repeated_before AS (SELECT customer_id, merchant, last_repeat FROM earlier WHERE last_repeat IS NOT NULL),
         habits AS (
             SELECT customer_id, count(DISTINCT merchant) - 1 AS other_merchants_repeated FROM (
                 SELECT customer_id, merchant FROM repeats
-                UNION ALL SELECT customer_id, merchant FROM earlier WHERE last_repeat IS NOT NULL
+                UNION ALL SELECT customer_id, merchant FROM repeated_before
             ) GROUP BY customer_id
         )
         SELECT customer_id, merchant, repeats.category, repeats.price, repeats.charges, refunds,
             last_at::DATE AS charge_date, date_diff('minute', first_at, last_at) AS minutes_apart,
             count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat IS NOT NULL)::INTEGER
                 AS own_other_repeats, other_merchants_repeated
-        FROM repeats JOIN habits USING (customer_id) LEFT JOIN earlier USING (customer_id, merchant)
+        FROM repeats JOIN habits USING (customer_id) LEFT JOIN repeated_before USING (customer_id, merchant)
         """,
         charges=charges,
         earlier=con.sql(NO_STATE) if earlier is None else earlier,
@@ -150,12 +178,13 @@ def follow_month(
     con: sql.Connection, transactions: sql.Table, history: sql.Table | None, month: date, taxonomy: Taxonomy
 ) -> dict[str, pa.Table]:
     """A month's four tables, from its transactions and last month's `merchant_history`."""
-    charges = merchant_charges(con, transactions, taxonomy)
-    followed = follow_merchants(con, charges, history, month)
+    equal = equal_charges(con, transactions, taxonomy)
+    this_month = merchant_months(con, transactions, equal, taxonomy)
+    followed = follow_merchants(con, this_month, history, month)
     confirmed = "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring"
     return {
         "merchant_history": followed,
         "recurring_payments": sql.query(con, confirmed, history=followed),
-        "repeated_charges": repeated_charges(con, charges, history),
-        "merchant_repeats": merchant_repeats(con, charges),
+        "repeated_charges": repeated_charges(con, equal, history),
+        "merchant_repeats": merchant_repeats(con, this_month),
     }

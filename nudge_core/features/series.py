@@ -86,6 +86,9 @@ def build_panel(
     )
     person, step, *columns = (column.to_numpy() for column in cells.columns)
     panel = Panel(people, tuple(variables), tuple(months), np.zeros((len(people), len(variables), len(months))))
-    panel.values[person, :, step] = np.column_stack(columns)
+    cell = np.full((len(people), len(months)), -1)
+    cell[person, step] = np.arange(len(person))
+    for index, column in enumerate(columns):
+        panel.values[:, index] = np.append(column, 0.0)[cell]
     np.copyto(panel.values, np.nan, where=(panel.months_since("first_month") < 0)[:, None, :])
     return panel

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from nudge_core import sql
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
+from nudge_core.ingest.transactions import REPEATS
 from nudge_core.settings import Month, Settings
 from nudge_core.taxonomy import Taxonomy
 
@@ -18,7 +19,7 @@ MIN_ROWS = 50
 MAX_OVERLAP_SHARE = 0.01
 MAX_DOUBLED_SHARE = 0.35
 # Rows set aside for these reasons are no sign of a broken feed.
-HARMLESS = ("repeated_id", "repeated_export", "filtered_out", "before_start_month", "after_end_month")
+HARMLESS = (*REPEATS, "filtered_out", "before_start_month", "after_end_month")
 
 
 class FeedSettings(Settings):

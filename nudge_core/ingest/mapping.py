@@ -12,6 +12,7 @@ from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.settings import Settings, require_known
 
+BLANKS = " \t\r\n\u00a0"
 TEXT_COLUMNS = ("transaction_id", "order_id", "merchant", "mcc", "channel", "entry_mode", "state", "country")
 TRANSACTION_COLUMNS = ("customer_id", "timestamp", "amount", "category", "instrument", *TEXT_COLUMNS)
 ATTRIBUTES = {
@@ -118,7 +119,10 @@ def as_text(column: str, kind: str) -> str:
             f"CASE WHEN NOT isfinite({column}) THEN NULL WHEN {column} = trunc({column}) "
             f"THEN try_cast({column} AS HUGEINT)::VARCHAR ELSE {column}::VARCHAR END"
         )
-    return f"nullif(trim({column}::VARCHAR, ' \t\r\n\u00a0'), '')"
+    text = f"{column}::VARCHAR"
+    # Trimming is slow, and a first and a last character cost little to look at.
+    is_padded = " OR ".join([f"ascii({text}) NOT BETWEEN 33 AND 126", *(f"suffix({text}, '{c}')" for c in BLANKS)])
+    return f"CASE WHEN {is_padded} THEN nullif(trim({text}, '{BLANKS}'), '') ELSE {text} END"
 
 
 def lookup(column: str, table: Mapping[str, str]) -> str:

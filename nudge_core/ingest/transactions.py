@@ -23,6 +23,7 @@ from nudge_core.ingest.mapping import (
 from nudge_core.taxonomy import Taxonomy
 
 MAX_CATEGORIES = 5_000
+REPEATS = ("repeated_id", "repeated_export")
 INSTRUMENTS = {"creditcard": "credit_card", "credit": "credit_card"}
 INSTRUMENTS |= dict.fromkeys(("account", "debit", "debitcard", "checking"), "account")
 
@@ -76,6 +77,7 @@ def type_transactions(
     by_code = sql.query(con, f"SELECT {mcc.category_sql('range', taxonomy.categories)} AS c FROM range(1, 10000)")
     con.register("mcc_categories", pa.table({"code": range(1, 10000), "mcc_category": by_code["c"]}))
     optional = ", ".join(f"{text(field)} AS {field}" for field in TEXT_COLUMNS)
+    raw_amount = f"coalesce({', '.join(as_text(f'raw_{f}', kinds[f]) for f in money)})"
     typed = sql.derive(
         picked,
         "picked",
@@ -87,7 +89,7 @@ def type_transactions(
                 {lookup("instrument::VARCHAR", instruments)} AS own_instrument,
                 upper(coalesce({", ".join([text("currency"), *signs])})) AS currency,
                 {text("category")} AS raw_category, {text("instrument")} AS raw_instrument,
-                picked."timestamp" AS raw_timestamp, coalesce({", ".join(map(text, money))}) AS raw_amount
+                picked."timestamp" AS raw_timestamp, {", ".join(f"picked.{f} AS raw_{f}" for f in money)}
             FROM picked
         )
         SELECT source_row, customer_id,
@@ -102,11 +104,11 @@ def type_transactions(
                 WHEN "timestamp" IS NULL
                     THEN if(nullif(trim(raw_timestamp::VARCHAR), '') IS NULL, 'missing_timestamp', 'bad_timestamp')
                 WHEN customer_id IS NULL THEN 'missing_customer_id'
-                WHEN raw_amount IS NULL THEN 'missing_amount'
+                WHEN (amount IS NULL OR amount = 0) AND {raw_amount} IS NULL THEN 'missing_amount'
                 WHEN amount IS NULL THEN 'bad_amount'
                 WHEN own_instrument IS NULL AND raw_instrument IS NOT NULL THEN 'bad_instrument'
             END AS reason,
-            CASE reason WHEN 'bad_timestamp' THEN raw_timestamp::VARCHAR WHEN 'bad_amount' THEN raw_amount
+            CASE reason WHEN 'bad_timestamp' THEN raw_timestamp::VARCHAR WHEN 'bad_amount' THEN {raw_amount}
                 WHEN 'bad_instrument' THEN raw_instrument END AS value
         FROM parsed LEFT JOIN mcc_categories ON code = try_cast(mcc AS INTEGER)
         """,
@@ -159,6 +161,8 @@ def rejected_rows(con: sql.Connection, rows: sql.Table, repeats_are_real: bool =
     """
     content = ", ".join(map(sql.name, TRANSACTION_COLUMNS))
     shown = 'source_file, source_row, customer_id, "timestamp", amount'
+    # Hashes find the few candidates cheaply; the values themselves then decide.
+    ids = "SELECT hash(customer_id, transaction_id) FROM rows WHERE transaction_id IS NOT NULL"
     return sql.query(
         con,
         f"""
@@ -166,8 +170,6 @@ def rejected_rows(con: sql.Connection, rows: sql.Table, repeats_are_real: bool =
         without_id AS NOT MATERIALIZED (
             FROM rows WHERE reason IS NULL AND transaction_id IS NULL AND NOT {repeats_are_real}
         ),
-        -- Hashes find the few candidates cheaply; the values themselves then decide.
-        shared_ids AS (SELECT hash(customer_id, transaction_id) AS key FROM with_id GROUP BY key HAVING count(*) > 1),
         shared_content AS (
             SELECT hash({content}) AS key FROM without_id
             GROUP BY key HAVING min(hash(source_file)) <> max(hash(source_file))
@@ -188,6 +190,7 @@ def rejected_rows(con: sql.Connection, rows: sql.Table, repeats_are_real: bool =
         QUALIFY row_number() OVER (PARTITION BY {content}, occurrence ORDER BY source_file) > 1
         """,
         rows=rows,
+        shared_ids=sql.shared_keys(con, ids, rows=rows),
     )
 
 

@@ -164,4 +164,6 @@ def standardize(values: Array, model: Model | None = None) -> Array:
 def shapes(panel: Panel) -> Array:
     """Each series in its own standard deviations, as (customers, months, variables). Missing months sit at zero."""
     centred = panel.values - arrays.mean(panel.values)[..., None]
-    return np.nan_to_num(centred / (np.sqrt(arrays.mean(centred**2))[..., None] + 1e-9)).transpose(0, 2, 1)
+    centred /= np.sqrt(arrays.mean(centred**2))[..., None] + 1e-9
+    np.copyto(centred, 0, where=np.isnan(centred))
+    return centred.transpose(0, 2, 1)

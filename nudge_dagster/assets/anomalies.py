@@ -4,13 +4,14 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.anomalies import evidence, norms, review
+from nudge_core.anomalies.grades import Graded, grade_purchases
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
 from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
-from nudge_dagster.assets.features import panel_needs, panel_of
+from nudge_dagster.assets.features import habits_of, panel_needs, panel_of, purchases_of
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -67,19 +68,21 @@ def _outliers(build: Build) -> Facts:
 def _transaction_anomalies(build: Build) -> Facts:
     config, earlier = build.config, build.earlier_model()
 
-    def graded(scope: Scope) -> pa.Table:
-        habits = scope.earlier("habits")
-        transactions = scope.table("transactions")
-        return review.grade_purchases(scope.con, transactions, habits, config.taxonomy)
+    def graded(scope: Scope) -> Graded:
+        return grade_purchases(purchases_of(scope, config), habits_of(scope, 1) if scope.has("habits", 1) else None)
 
     customers = build.facts_of("transactions")["volume"]["customers"]
     plan = fitting.plan_side_fit(build, earlier, None, customers, has_drifted=not earlier.get("forest"))
     forest = earlier.get("forest", {})
     if plan["step"] != "assign":
-        forest = review.fit_review(review.count_patterns(build.con, graded(build.sample("customers"))), config.seed)
+        forest = review.fit_review(graded(build.sample("customers")), config.seed)
     build.save_model({"plan": plan, "forest": forest})
     size = config.review.queue_size
-    queues = pa.concat_tables(build.each_shard(lambda s: review.review_queue(s.con, graded(s), forest, size)))
+    queues = pa.concat_tables(
+        build.each_shard(
+            lambda s: review.review_queue(s.con, s.coded("transactions", review.SHOWN), graded(s), forest, size)
+        )
+    )
     queue = sql.query(build.con, f"FROM queues ORDER BY {review.QUEUE_ORDER} LIMIT {size}", queues=queues)
     build.save(transaction_anomalies=queue.append_column("rank", pa.array(range(1, len(queue) + 1), pa.int32())))
     return {"step": plan["step"]} | ({} if forest else {"skipped": "no customer has enough earlier purchases yet"})

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features.purchases import PURCHASE_COLUMNS, Purchases, code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
@@ -20,11 +21,20 @@ from nudge_dagster.pipeline.scope import Scope
 
 
 def panel_of(scope: Scope, months: Sequence[date], variables: Sequence[str]) -> Panel:
-    key = ("panel", scope.buckets, tuple(variables))
-    if key not in scope.cache:
-        series = scope.window("series", len(months))
-        scope.cache[key] = build_panel(scope.con, series, scope.table("customers"), months, variables)
-    return scope.cache[key]
+    def build() -> Panel:
+        return build_panel(scope.con, scope.window("series", len(months)), scope.table("customers"), months, variables)
+
+    return scope.kept(("panel", *variables), build)
+
+
+def purchases_of(scope: Scope, config: Config) -> Purchases:
+    return scope.kept(
+        "purchases", lambda: code_purchases(scope.coded("transactions", PURCHASE_COLUMNS), config.taxonomy)
+    )
+
+
+def habits_of(scope: Scope, back: int = 0) -> pa.Table:
+    return scope.coded("habits", fingerprints.HABIT_COLUMNS, back)
 
 
 def panel_needs(config: Config) -> list[Need]:
@@ -32,13 +42,17 @@ def panel_needs(config: Config) -> list[Need]:
 
 
 def _monthly_ledger(build: Build) -> None:
-    taxonomy = build.config.taxonomy
-    tables = {
-        "monthly_ledger": ledger.monthly_ledger,
-        "activity": ledger.activity,
-        "purchase_mix": fingerprints.purchase_mix,
-    }
-    build.save_shards(lambda s: {name: make(s.con, s.table("transactions"), taxonomy) for name, make in tables.items()})
+    config = build.config
+
+    def make(shard: Scope) -> Tables:
+        transactions, purchases = shard.table("transactions"), purchases_of(shard, config)
+        return {
+            "monthly_ledger": ledger.monthly_ledger(shard.con, transactions, config.taxonomy),
+            "activity": ledger.activity(shard.con, transactions, purchases, config.taxonomy),
+            "purchase_mix": fingerprints.purchase_mix(purchases),
+        }
+
+    build.save_shards(make)
 
 
 def _series(build: Build) -> Facts:
@@ -67,16 +81,25 @@ def _rfm(build: Build) -> Facts:
 def _fingerprints(build: Build) -> Facts:
     month, window = build.month, build.config.lifestyle.window_months
     months, earlier = len(build.window(window)), build.earlier_model()
-    build.save_shards(lambda shard: {"habits": fingerprints.habits(shard.con, shard.window("purchase_mix", months))})
+
+    def add_month(shard: Scope) -> Tables:
+        expired = shard.earlier("purchase_mix", months)
+        return {"habits": fingerprints.habits(shard.con, shard.table("purchase_mix"), shard.earlier("habits"), expired)}
+
+    build.save_shards(add_month)
     plan = plan_side_fit(build, earlier, window, build.rows("activity"))
-    sample = build.sample("activity").table("habits")
-    mix = earlier["mix"] if plan["step"] == "assign" else fingerprints.fit_mix(build.con, sample, build.config.seed)
+    sample = build.sample("activity")
+    mix = (
+        earlier["mix"]
+        if plan["step"] == "assign"
+        else fingerprints.fit_mix(build.con, habits_of(sample), build.config.seed)
+    )
     build.save_model({"plan": plan, "mix": mix})
 
     def make(shard: Scope) -> Tables:
         activity = shard.window("activity", months)
         measures = rfm(shard.con, activity, month)
-        return {"fingerprints": fingerprints.fingerprints(shard.con, shard.table("habits"), activity, measures, mix)}
+        return {"fingerprints": fingerprints.fingerprints(shard.con, habits_of(shard), activity, measures, mix)}
 
     build.save_shards(make)
     return {"step": plan["step"], "mix_columns": fingerprints.mix_width(mix)}
@@ -135,7 +158,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "When, what, how and where each customer buys, as proportions, with breadth and RFM.",
             _fingerprints,
             [
-                Need("monthly_ledger", config.lifestyle.window_months or config.window_months),
+                Need("monthly_ledger", 1 + (config.lifestyle.window_months or config.window_months)),
                 Need("fingerprints", back=1),
             ],
             lambda _, month: side_settings(config, month, config.lifestyle.window_months),
@@ -146,5 +169,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
             [Need("transactions"), Need("recurring_payments", back=1)],
+            aside=True,
         ),
     ]

@@ -2,7 +2,6 @@
 
 import math
 import shutil
-from collections.abc import Callable
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
@@ -12,8 +11,8 @@ import duckdb
 from nudge_core import sql
 from nudge_core.ingest.customers import known_customers
 from nudge_core.ingest.feed import USUAL_MONTHS, Volume, measure_volume
-from nudge_core.ingest.mapping import ATTRIBUTES, TEXT_COLUMNS, TRANSACTION_COLUMNS
-from nudge_core.ingest.transactions import accepted_rows, no_rows, rejected_rows
+from nudge_core.ingest.mapping import ATTRIBUTES, TEXT_COLUMNS, TRANSACTION_COLUMNS, TransactionSource
+from nudge_core.ingest.transactions import REPEATS, accepted_rows, no_rows, rejected_rows
 from nudge_core.months import label
 from nudge_core.reporting import plots
 from nudge_dagster import checks
@@ -22,13 +21,15 @@ from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.build import Build, Tables, shard_ranges
 from nudge_dagster.pipeline.scope import Scope
 from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.sources.parsing import CLEAN
 from nudge_dagster.sources.staging import digests_until
 from nudge_dagster.storage.files import digest, parquet_scan
-from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE
+from nudge_dagster.storage.warehouse import BUCKETS
 
 # What one process handles within the default memory limit.
 ROWS_PER_SHARD = 4_000_000
 CUSTOMERS_PER_SHARD = 40_000
+MAX_COPIED_FILES = 31  # one for each day
 
 
 def _source_settings(workspace: Workspace, month: date) -> object:
@@ -46,8 +47,8 @@ def _source_settings(workspace: Workspace, month: date) -> object:
     return content, feed.model_dump(exclude={"accept"}), month in feed.accept
 
 
-def _staged_shards(build: Build) -> Callable[[Scope], duckdb.DuckDBPyRelation]:
-    """Choose the month's number of shards, and give a reader of each one's staged rows."""
+def _staged_shards(build: Build) -> dict[tuple[int, int], list[Path]]:
+    """Choose the month's number of shards, and give each one's staged files."""
     staging, config = build.workspace.staging, build.config
     files = staging.files_of(build.month)
     paths = staging.paths(files, build.month)
@@ -57,15 +58,10 @@ def _staged_shards(build: Build) -> Callable[[Scope], duckdb.DuckDBPyRelation]:
     )
     # A power of two, so that the shards of months of different sizes nest.
     build.shards = shard_ranges(config.scale.shards or 2 ** math.ceil(math.log2(size)))
-    scans = {EVERYONE: parquet_scan(paths)} if paths else {}
-    if paths and len(build.shards) > 1:
-        scans = _scatter(build, paths)
-    return lambda shard: shard.con.sql(
-        f"FROM {scans[shard.buckets]}" if shard.buckets in scans else no_rows(config.transactions)
-    )
+    return _scatter(build, paths) if paths and len(build.shards) > 1 else dict.fromkeys(build.shards, paths)
 
 
-def _scatter(build: Build, paths: list[Path]) -> dict[tuple[int, int], str]:
+def _scatter(build: Build, paths: list[Path]) -> dict[tuple[int, int], list[Path]]:
     """Split the month by shard in one pass, so that no shard has to read the others' rows."""
     folder = build.workspace.warehouse.scratch / f"scattered-{label(build.month)}"
     if not (folder / "done").exists():
@@ -73,24 +69,41 @@ def _scatter(build: Build, paths: list[Path]) -> dict[tuple[int, int], str]:
             shutil.rmtree(other)
         shard = f"{sql.CUSTOMER_BUCKET} * {len(build.shards)} // {BUCKETS}"
         build.con.execute(
-            f"""COPY (SELECT *, {shard} AS shard FROM {parquet_scan(paths)}) TO {sql.literal(str(folder))}
-                (FORMAT parquet, PARTITION_BY (shard))"""
+            f"""COPY (
+                    SELECT COLUMNS(lambda c: c <> 'is_clean'), {shard} AS shard, reason IS NULL AS is_clean
+                    FROM {parquet_scan(paths)}
+                ) TO {sql.literal(str(folder))} (FORMAT parquet, PARTITION_BY (shard, is_clean))"""
         )
         (folder / "done").touch()
-    found = {buckets: sorted(folder.glob(f"shard={index}/*.parquet")) for index, buckets in enumerate(build.shards)}
-    return {buckets: parquet_scan(files) for buckets, files in found.items() if files}
+    return {buckets: sorted(folder.glob(f"shard={index}/*/*.parquet")) for index, buckets in enumerate(build.shards)}
+
+
+def _staged_rows(shard: Scope, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:
+    return shard.con.sql(f"FROM {parquet_scan(paths)}" if paths else no_rows(source))
 
 
 def _rejected_rows(build: Build) -> Facts:
-    staged, repeats_are_real = _staged_shards(build), build.month in build.config.feed.accept
-    build.save_shards(lambda shard: {"rejected_rows": rejected_rows(shard.con, staged(shard), repeats_are_real)})
+    staged, source = _staged_shards(build), build.config.transactions
+    repeats_are_real = build.month in build.config.feed.accept
+    build.save_shards(
+        lambda s: {"rejected_rows": rejected_rows(s.con, _staged_rows(s, staged[s.buckets], source), repeats_are_real)}
+    )
     reasons = build.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason")
     return {"reasons": dict(reasons.fetchall())}
 
 
 def _transactions(build: Build) -> Facts:
-    staged, taxonomy = _staged_shards(build), build.config.taxonomy
-    build.save_shards(lambda shard: {"transactions": accepted_rows(staged(shard), shard.table("rejected_rows"))})
+    staged, source, taxonomy = _staged_shards(build), build.config.transactions, build.config.taxonomy
+
+    def accept(shard: Scope) -> Tables:
+        """Writing a month's rows again is the costliest step of all, and only a repeated row calls for it."""
+        paths, rejected = staged[shard.buckets], shard.table("rejected_rows")
+        clean = [path for path in paths if path.parent.name == CLEAN]
+        if 0 < len(clean) <= MAX_COPIED_FILES and not len(rejected.filter(f"reason IN {sql.literals(REPEATS)}")):
+            return {"transactions": clean}
+        return {"transactions": accepted_rows(_staged_rows(shard, paths, source), rejected)}
+
+    build.save_shards(accept)
     volume = sum(build.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
     earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in build.entries.items() if asset == "transactions"}
     build.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, build.month: volume.rows}))

@@ -15,6 +15,7 @@ from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import label_table
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
+from nudge_dagster.assets.features import habits_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.build import Build, Tables
@@ -126,7 +127,7 @@ def _lifestyle_segments(build: Build) -> Facts:
         # Many habits are about equally marked, so naming afresh each month would make the names flicker.
         named = names[["segment", "name", "action"]].merge(profile)
     else:
-        habits = commonest_shares(build.con, sample.table("habits"), rows.customer_id, basis["mix"])
+        habits = commonest_shares(habits_of(sample), rows.customer_id, basis["mix"])
         traits = profiles.lifestyle_traits(build.config.taxonomy, habits.columns)
         named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
     return _describe(build, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))

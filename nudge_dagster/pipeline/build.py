@@ -1,6 +1,7 @@
 """One month of one asset while it is being made: its inputs, and the files that it has written so far."""
 
 import math
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
+
+import pyarrow.parquet as pq
 
 from nudge_core import sql
 from nudge_core.arrays import Model
@@ -22,7 +25,8 @@ from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 
 T = TypeVar("T")
-Tables = Mapping[str, sql.Table]
+# A list is of Parquet files that hold the table already, with its `month`.
+Tables = Mapping[str, sql.Table | list[Path]]
 PLOT = ".plot"
 
 
@@ -33,11 +37,15 @@ def shard_ranges(count: int) -> list[tuple[int, int]]:
 
 
 def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
-    files = []
+    files, month = [], sql.literal(scope.month)
     for name, table in tables.items():
-        path = new_file(scope.root, scope.month, name, ".parquet")
-        rows = write_parquet(scope.con, f"SELECT {sql.literal(scope.month)} AS month, * FROM rows", path, rows=table)
-        files.append(StoredFile.of(name, path, rows, buckets))
+        for part in table if isinstance(table, list) else [table]:
+            path = new_file(scope.root, scope.month, name, ".parquet")
+            if isinstance(part, Path):
+                rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
+            else:
+                rows = write_parquet(scope.con, f"SELECT {month} AS month, * FROM rows", path, rows=part)
+            files.append(StoredFile.of(name, path, rows, buckets))
     return files
 
 
@@ -68,9 +76,15 @@ class Build:
     """Functions given to `each_shard` may run on a cluster, so they must not refer to the Build itself."""
 
     def __init__(
-        self, workspace: Workspace, asset: str, month: date, entries: dict[tuple[str, date], Entry], cache: dict
+        self,
+        workspace: Workspace,
+        con: sql.Connection,
+        asset: str,
+        month: date,
+        entries: dict[tuple[str, date], Entry],
+        cache: dict,
     ) -> None:
-        self.workspace, self.config, self.con = workspace, workspace.config, workspace.con
+        self.workspace, self.config, self.con = workspace, workspace.config, con
         self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
         self.root = workspace.warehouse.root
         self.files: list[StoredFile] = []

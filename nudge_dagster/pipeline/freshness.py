@@ -44,11 +44,7 @@ class Freshness:
             return None
 
     def _needed(self, asset: MonthlyAsset, month: date) -> list[tuple[Need, date, Entry | None]]:
-        return [
-            (need, needed, self.current(need.asset, needed))
-            for need in asset.needs
-            for needed in need.months_for(month, self.start)
-        ]
+        return [(need, needed, self.current(need.asset, needed)) for need, needed in asset.needed(month, self.start)]
 
     def lacking(self, asset: MonthlyAsset, month: date) -> list[tuple[str, date]]:
         return [(need.asset, m) for need, m, entry in self._needed(asset, month) if not (entry or need.optional)]

@@ -1,10 +1,16 @@
 """The loop over months, oldest first, that makes, checks and publishes every asset."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 
+from threadpoolctl import threadpool_limits
+
+from nudge_core import sql
 from nudge_core.errors import CheckError
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check, MonthlyAsset
@@ -38,52 +44,93 @@ def make_months(
     published, and a broken algorithm that the alerts don't use doesn't stop them.
     """
     workspace.connect_cluster()
-    freshness = Freshness(workspace, assets)
-    held_back: set[tuple[str, date]] = set()
-    failed: set[str] = set()
-    for position, month in enumerate(months, start=1):
+    # The matrices are small, and BLAS threads that wait for each other stall when a core is busy.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as lane:
+        run = _Run(workspace, Freshness(workspace, assets), lane)
+        try:
+            for position, month in enumerate(months, start=1):
+                title = f"Making {label(month)} ({position} of {len(months)})"
+                yield from run.make_month(month, selected, month >= force_from, title)
+        finally:
+            workspace.mapper.stopped.set()  # an interrupted run doesn't wait for all the shards of the other thread
+
+
+@dataclass
+class _Run:
+    workspace: Workspace
+    freshness: Freshness
+    lane: ThreadPoolExecutor
+    failed: set[str] = field(default_factory=set)
+    held_back: set[tuple[str, date]] = field(default_factory=set)
+
+    def make_month(self, month: date, selected: Collection[str], is_forced: bool, title: str) -> Iterator[Outcome]:
+        workspace, assets = self.workspace, self.freshness.assets
         cache: dict[object, object] = {}
-        is_announced = False
+        aside: dict[str, tuple[Outcome, Callable[[], Entry]]] = {}
         for dropped in workspace.warehouse.entries(month).keys() - {asset.name for asset in assets}:
             workspace.warehouse.publish(month, dropped, None)  # an algorithm that is no longer configured
         for asset in assets:
-            if asset.name not in selected or (month < force_from and freshness.current(asset.name, month)):
+            for need in asset.needs:
+                if need.asset in aside:
+                    yield self._publish(*aside.pop(need.asset))
+            if asset.name not in selected or (not is_forced and self.freshness.current(asset.name, month)):
                 continue
-            if asset.name in failed or held_back.intersection(_required(asset, month, workspace)):
-                held_back.add((asset.name, month))
+            needed = asset.needed(month, workspace.config.start_month)
+            if asset.name in self.failed or any(not n.optional and (n.asset, m) in self.held_back for n, m in needed):
+                self.held_back.add((asset.name, month))
                 continue
-            if not is_announced:
-                workspace.progress(f"Making {label(month)} ({position} of {len(months)})")
-                is_announced = True
-            outcome = Outcome(asset, month)
-            try:
-                with storage_errors(workspace.warehouse.root):
-                    _make(workspace, freshness, outcome, cache)
-            except Exception as error:  # handed to the caller, who fails the run with it
-                outcome.error = error
-                failed.add(asset.name)
-                held_back.add((asset.name, month))
-            yield outcome
+            if title:
+                workspace.progress(title)
+                title = ""
+            outcome, result = Outcome(asset, month), None
+            with self._attempt(outcome):
+                result = self._start(outcome, cache)
+            if result is None:
+                yield outcome
+            elif asset.aside:
+                aside[asset.name] = outcome, result
+            else:
+                yield self._publish(outcome, result)
+        for started in aside.values():
+            yield self._publish(*started)
+
+    @contextmanager
+    def _attempt(self, outcome: Outcome) -> Iterator[None]:
+        try:
+            with storage_errors(self.workspace.warehouse.root):
+                yield
+        except Exception as error:  # handed to the caller, who fails the run with it
+            outcome.error = error
+            self.failed.add(outcome.asset.name)
+            self.held_back.add((outcome.asset.name, outcome.month))
+
+    def _start(self, outcome: Outcome, cache: dict[object, object]) -> Callable[[], Entry] | None:
+        """Gives what finishes the month's files, or None for an archived month, which stands as it is."""
+        asset, month, con = outcome.asset, outcome.month, self.workspace.con
+        self.freshness.require_inputs(asset, month)
+        stamp = self.freshness.stamp(asset, month)
+        if stamp is None:
+            outcome.entry = self.freshness.current(asset.name, month)
+            return None
+        inputs = self.freshness.inputs(asset, month)
+        build = Build(self.workspace, sql.cursor(con) if asset.aside else con, asset.name, month, inputs, cache)
+        make = partial(_make, build, stamp, outcome)
+        return self.lane.submit(make).result if asset.aside else make
+
+    def _publish(self, outcome: Outcome, result: Callable[[], Entry]) -> Outcome:
+        with self._attempt(outcome):
+            entry = result()
+            self.workspace.warehouse.publish(outcome.month, outcome.asset.name, entry)
+            self.freshness.record(outcome.asset.name, outcome.month, entry)
+            outcome.entry = entry
+        return outcome
 
 
-def _required(asset: MonthlyAsset, month: date, workspace: Workspace) -> list[tuple[str, date]]:
-    start = workspace.config.start_month
-    return [
-        (need.asset, needed) for need in asset.needs if not need.optional for needed in need.months_for(month, start)
-    ]
-
-
-def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: dict[object, object]) -> None:
-    asset, month, started = outcome.asset, outcome.month, time.perf_counter()
-    freshness.require_inputs(asset, month)
-    stamp = freshness.stamp(asset, month)
-    if stamp is None:
-        outcome.entry = freshness.current(asset.name, month)
-        return
-    build = Build(workspace, asset.name, month, freshness.inputs(asset, month), cache)
+def _make(build: Build, stamp: str, outcome: Outcome) -> Entry:
+    started = time.perf_counter()
     try:
-        build.facts |= asset.make(build) or {}
-        for check in asset.checks:
+        build.facts |= outcome.asset.make(build) or {}
+        for check in outcome.asset.checks:
             outcome.findings[check] = finding = check.find(build)
             if finding and check.blocking:
                 raise CheckError(finding)
@@ -92,7 +139,4 @@ def _make(workspace: Workspace, freshness: Freshness, outcome: Outcome, cache: d
         raise
     build.facts["warnings"] = list(filter(None, outcome.findings.values()))
     build.facts["seconds"] = round(time.perf_counter() - started, 3)
-    entry = Entry(stamp, build.files, build.facts)
-    workspace.warehouse.publish(month, asset.name, entry)
-    freshness.record(asset.name, month, entry)
-    outcome.entry = entry
+    return Entry(stamp, build.files, build.facts)

@@ -1,22 +1,29 @@
 """Reading an asset's inputs for a range of customer hashes: everyone, one shard, or the sample."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nudge_core import sql
 from nudge_core.arrays import Array
+from nudge_core.coded import Coded
 from nudge_core.months import shift
 from nudge_dagster.storage.files import parquet_scan
+from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.warehouse import StoredFile, month_folder
 
+T = TypeVar("T")
 Inputs = dict[tuple[str, date], list[StoredFile]]
+# A file, and the buckets that it holds if it is by customer.
+Held = tuple[Path, tuple[int, int] | None]
 
 
 def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -37,18 +44,21 @@ class Scope:
     def has(self, table: str, back: int = 0) -> bool:
         return (table, shift(self.month, -back)) in self.inputs
 
-    def scan(self, files: Sequence[tuple[Path, tuple[int, int] | None]]) -> str:
-        """SQL for the scope's rows of these files, each with the buckets that it holds, if it is by customer."""
+    def _own(self, files: Sequence[Held]) -> tuple[list[Path], str]:
+        """The files that the scope has rows in, and SQL for which rows. Without any, one file gives the columns."""
         low, high = self.buckets
         mine = [(path, held) for path, held in files if held is None or overlaps(held, self.buckets)]
-        text = f"SELECT * FROM {parquet_scan(path for path, _ in mine or files[:1])}"
         if not mine:
-            return f"{text} LIMIT 0"
-        if any(held and (held[0] < low or held[1] > high) for _, held in mine):
-            return f"{text} WHERE {sql.CUSTOMER_BUCKET} BETWEEN {low} AND {high - 1}"
-        return text
+            return [files[0][0]], "false"
+        is_whole = not any(held and (held[0] < low or held[1] > high) for _, held in mine)
+        return [path for path, _ in mine], "true" if is_whole else f"{sql.CUSTOMER_BUCKET} BETWEEN {low} AND {high - 1}"
 
-    def _relation(self, table: str, months: list[date], columns: str) -> duckdb.DuckDBPyRelation:
+    def scan(self, files: Sequence[Held]) -> str:
+        """SQL for the scope's rows of these files."""
+        paths, condition = self._own(files)
+        return f"SELECT * FROM {parquet_scan(paths)} WHERE {condition}"
+
+    def _files(self, table: str, months: list[date]) -> list[Held]:
         files = [
             (month_folder(self.root, month) / file.name, file.buckets)
             for month in months
@@ -56,25 +66,47 @@ class Scope:
         ]
         if not files:
             raise LookupError(f"{table} of {months[-1]} is not among this asset's inputs")
-        return self.con.sql(f"SELECT {columns} FROM ({self.scan(files)})")
+        return files
+
+    def _relation(self, table: str, months: list[date], columns: str) -> duckdb.DuckDBPyRelation:
+        rows = self.scan(self._files(table, months))
+        return self.con.sql(f"SELECT {columns} FROM (SELECT {shown_columns(table)} FROM ({rows}))")
+
+    def coded(self, table: str, columns: Sequence[str], back: int = 0) -> pa.Table:
+        """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
+        paths, condition = self._own(self._files(table, [shift(self.month, -back)]))
+        repeating = [column for column in columns if column != "transaction_id"]
+        rows = pa.concat_tables(pq.ParquetFile(path, read_dictionary=repeating).read(columns) for path in paths)
+        if condition == "true":
+            return rows
+        customer = Coded.of(rows["customer_id"])
+        own = sql.query(self.con, f"FROM ids WHERE {condition}", ids=pa.table({"customer_id": customer.labels}))
+        return rows.filter(customer.is_in(own["customer_id"]))
 
     def table(self, table: str, back: int = 0) -> duckdb.DuckDBPyRelation:
         return self._relation(table, [shift(self.month, -back)], "* EXCLUDE (month)")
 
-    def earlier(self, table: str) -> duckdb.DuckDBPyRelation | None:
-        return self.table(table, 1) if self.has(table, 1) else None
+    def earlier(self, table: str, back: int = 1) -> duckdb.DuckDBPyRelation | None:
+        return self.table(table, back) if self.has(table, back) else None
 
     def window(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
         """This month and those before it, with their `month` column."""
         return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
 
+    def kept(self, key: object, make: Callable[[], T]) -> T:
+        """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
+        if (key, self.buckets) not in self.cache:
+            self.cache[key, self.buckets] = make()
+        return self.cache[key, self.buckets]
+
     def frame(self, table: str, back: int = 0) -> pd.DataFrame:
         """In order of `customer_id`, so that tables with the same customers line up. It is shared: don't change it."""
-        key = (*(file.name for file in self.inputs[table, shift(self.month, -back)]), self.buckets)
-        if key not in self.cache:
+
+        def read() -> pd.DataFrame:
             rows = self.table(table, back)
-            self.cache[key] = (rows.order("customer_id") if "customer_id" in rows.columns else rows).df()
-        return self.cache[key]
+            return (rows.order("customer_id") if "customer_id" in rows.columns else rows).df()
+
+        return self.kept(tuple(file.name for file in self.inputs[table, shift(self.month, -back)]), read)
 
     def segments_before(self, table: str, ids: pd.Series) -> Array:
         """Last month's `segment` of each id, or -1."""

@@ -20,6 +20,8 @@ from nudge_dagster.storage.files import parquet_scan
 
 MAX_NAMES = 20
 UNDATED = "undated"
+# The folder of rows that have no reason against them. Its files can be stored as `transactions` without rewriting.
+CLEAN = "is_clean=true"
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,11 @@ class Staged:
     error: str | None = None
 
 
-def _copy(con: sql.Connection, folder: Path, text: str, options: str, **tables: sql.Table) -> str | None:
+def _copy(con: sql.Connection, folder: Path, name: str, text: str, options: str, **tables: sql.Table) -> str | None:
     """Write the rows, and give SQL that reads them back; None if there were none."""
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
     with sql.bound(con, **tables):
-        con.execute(f"COPY ({text}) TO {sql.literal(str(folder))} (FORMAT parquet, {options})")
+        con.execute(f"COPY ({text}) TO {sql.literal(str(folder / name))} (FORMAT parquet{options})")
     files = sorted(folder.rglob("*.parquet"))
     return parquet_scan(files) if files else None
 
@@ -62,23 +65,25 @@ def parse_transactions(con: sql.Connection, project: Project, name: str, path: P
 
     start, end = sql.literal(config.start_month), sql.literal(config.end_month or date.max)
     month = """date_trunc('month', "timestamp")::DATE"""
-    if sql.query_row(con, f'SELECT count(*) - count("timestamp") AS n FROM ({everything})', **tables)["n"]:
+    survey = f"""SELECT count(*) - count("timestamp") AS undated, count(reason) AS refused,
+        min({month}) AS first, max({month}) AS last FROM ({everything})"""
+    seen = sql.query_row(con, survey, **tables)
+    if seen["undated"]:
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
         month = f"coalesce({', '.join(nearest)}, {start})"
-    scan = _copy(
-        con,
-        folder,
-        f"""
+    rows = f"""
         SELECT least(greatest(dated_in, {start}), {end}) AS month, {sql.literal(name)} AS source_file,
             * EXCLUDE (dated_in, reason),
             CASE WHEN dated_in < {start} THEN 'before_start_month' WHEN dated_in > {end} THEN 'after_end_month'
                 ELSE reason END AS reason
-        FROM (SELECT *, {month} AS dated_in FROM ({everything}))
-        """,
-        "PARTITION_BY (month), WRITE_PARTITION_COLUMNS true",
-        **tables,
-    )
+        FROM (SELECT *, {month} AS dated_in FROM ({everything}))"""
+    only = seen["first"] if seen["first"] == seen["last"] and not seen["refused"] else None
+    if only and config.start_month <= only <= (config.end_month or only):  # splitting rows costs a fifth more
+        scan = _copy(con, folder, f"month={only}/{CLEAN}/rows.parquet", rows, "", **tables)
+    else:
+        split = ", PARTITION_BY (month, is_clean), WRITE_PARTITION_COLUMNS true"
+        scan = _copy(con, folder, "", f"SELECT *, reason IS NULL AS is_clean FROM ({rows})", split, **tables)
     if scan is None:
         return Staged(name, folder.name, table.layout, typed.how)
     if config.transactions.query:
@@ -121,7 +126,7 @@ def parse_customers(con: sql.Connection, project: Project, name: str, path: Path
     table, queried = open_source(con, project.root, path, source)
     table.require_well_formed()
     typed = type_customers(con, queried, source)
-    scan = _copy(con, folder, "FROM typed", "PER_THREAD_OUTPUT true", typed=typed.rows)
+    scan = _copy(con, folder, "rows.parquet", "FROM typed", "", typed=typed.rows)
     totals = f"""
         SELECT coalesce(strftime(as_of, '%Y-%m'), '{UNDATED}') AS month, count(*) AS rows,
             sum(hash(customer_id, as_of, {", ".join(ATTRIBUTES)}))::VARCHAR AS digest

@@ -93,8 +93,7 @@ class Staging:
         shutil.rmtree(folder, ignore_errors=True)
         self.folder.mkdir(exist_ok=True)
         try:
-            with reading(name), self.con.cursor() as con:
-                con.execute(sql.SESSION)
+            with reading(name), sql.cursor(self.con) as con:
                 staged = parse(con, self.project, name, path, folder)
         except SourceError as error:
             shutil.rmtree(folder, ignore_errors=True)

@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.errors import WarehouseError
+from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
 
 FORMAT_VERSION = 1
+# A file that was stored as it was staged also has the columns of parsing, such as the row's number in its source.
+SHOWN_COLUMNS = {"transactions": ("month", *TRANSACTION_COLUMNS)}
+
+
+def shown_columns(table: str) -> str:
+    return ", ".join(map(sql.name, SHOWN_COLUMNS.get(table, ()))) or "*"
 
 
 def require_readable(version: int, path: Path) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nudge_core import sql
 from nudge_dagster.storage.files import CODE_VERSION, digest, parquet_scan, put_in_place, temporary_beside
+from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
 
@@ -41,7 +42,8 @@ def publish_views(con: sql.Connection, warehouse: Warehouse, deliveries: Iterabl
     try:
         statements = ["BEGIN"]
         for table, paths in sorted(tables.items()):
-            statements.append(f"CREATE VIEW published.{sql.name(table)} AS SELECT * FROM {parquet_scan(paths)}")
+            shown = shown_columns(table)
+            statements.append(f"CREATE VIEW published.{sql.name(table)} AS SELECT {shown} FROM {parquet_scan(paths)}")
         con.execute(";".join([*statements, "COMMIT"]))
         columns = con.sql("SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = 'published'")
         comments = [

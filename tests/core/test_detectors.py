@@ -2,7 +2,6 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from scipy import stats
 from scipy.spatial.distance import mahalanobis
@@ -11,11 +10,13 @@ from sklearn.ensemble import IsolationForest
 from nudge_core import dtw
 from nudge_core.anomalies import review
 from nudge_core.anomalies.forest import fit_forest, score_forest
+from nudge_core.anomalies.grades import grade_purchases
 from nudge_core.anomalies.mahalanobis import CHI_SQUARED_99, fit_ellipse
 from nudge_core.anomalies.modified_z import MAX_SCORE, fit_spread
 from nudge_core.anomalies.outliers import type_outliers
 from nudge_core.anomalies.peers import one_offs, pool_segments
 from nudge_core.features.fingerprints import purchase_mix
+from nudge_core.features.purchases import code_purchases
 from nudge_core.taxonomy import Taxonomy
 from tests.core.frames import typed
 
@@ -97,13 +98,10 @@ def test_the_queue_takes_the_strange_purchase_and_leaves_fares_abroad(con):
 
     fares = [(1, pd.Timestamp("2025-02-10 05:00") + pd.Timedelta(minutes=5 * i), -3.0, 4111, "GB") for i in range(12)]
     strange = (2, pd.Timestamp("2025-02-11 03:00"), -900.0, 5944, "US")
-    habits = purchase_mix(con, typed(con, ordinary(date(2025, 1, 1)), columns), Taxonomy())
-    graded = review.grade_purchases(
-        con, typed(con, [*ordinary(date(2025, 2, 1)), *fares, strange], columns), habits, Taxonomy()
-    )
-    queue: pa.Table = review.review_queue(
-        con, graded, review.fit_review(review.count_patterns(con, graded), 0), size=20
-    )
+    habits = purchase_mix(code_purchases(typed(con, ordinary(date(2025, 1, 1)), columns), Taxonomy()))
+    rows = typed(con, [*ordinary(date(2025, 2, 1)), *fares, strange], columns)
+    graded = grade_purchases(code_purchases(rows, Taxonomy()), habits)
+    queue = review.review_queue(con, rows, graded, review.fit_review(graded, 0), size=20)
     assert len(queue) == 20
     assert queue["amount"][0].as_py() == -900
     assert "large for this customer" in queue["reason"][0].as_py()

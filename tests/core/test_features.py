@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nudge_core import arrays
 from nudge_core.api import analyze
 from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import quintile, rfm
 from nudge_core.features.series import monthly_series
 from nudge_core.months import month_range
@@ -26,7 +27,8 @@ def by_month(con, table, months):
 
 
 def activity_of(con, table, months):
-    parts = {month: ledger.activity(con, rows, TAXONOMY) for month, rows in by_month(con, table, months).items()}
+    own = {month: rows.to_arrow_table() for month, rows in by_month(con, table, months).items()}
+    parts = {month: ledger.activity(con, rows, code_purchases(rows, TAXONOMY), TAXONOMY) for month, rows in own.items()}
     return pa.concat_tables(part.append_column("month", pa.repeat(month, len(part))) for month, part in parts.items())
 
 
@@ -111,6 +113,24 @@ def test_scores_are_fifths_and_ties_share_one():
     assert quintile(tied, tied).tolist() == [3] * 8 + [5, 5]
 
 
+def test_the_mix_and_a_window_of_habits_by_hand(con):
+    def mix(*rows):
+        return fingerprints.purchase_mix(code_purchases(typed(con, rows), TAXONOMY))
+
+    def shown(table):
+        return sorted(tuple(row.values()) for row in table.to_pylist())
+
+    # 100 ln(1 + price) is 100 for a price of 1.72, and 200 for 6.39.
+    january = mix(
+        ("a", "2025-01-05 19:00", -1.72, "food"), ("a", "2025-01-06", -6.39, "food"), ("b", "2025-01-06", 9, None)
+    )
+    assert shown(january) == [("a", "daypart", "evening", 1, 100, 10_000), ("a", "kind", "food", 2, 300, 50_000)]
+    february = mix(("a", "2025-02-05", -6.39, "food"))
+    both = fingerprints.habits(con, february, january)
+    assert shown(both)[1] == ("a", "kind", "food", 3, 500, 90_000)
+    assert shown(fingerprints.habits(con, mix(("b", "2025-03-01", 9, "income")), both, january)) == shown(february)
+
+
 def test_fingerprints_follow_the_mix_and_not_the_total(con):
     baskets = {
         "small": ({5411: 3, 5812: 1}, 10),
@@ -125,7 +145,7 @@ def test_fingerprints_follow_the_mix_and_not_the_total(con):
         for _ in range(count)
     ]
     table, month = typed(con, rows, ("customer_id", "timestamp", "amount", "mcc")), date(2025, 3, 1)
-    habits, activity = fingerprints.purchase_mix(con, table, TAXONOMY), activity_of(con, table, [month])
+    habits, activity = fingerprints.purchase_mix(code_purchases(table, TAXONOMY)), activity_of(con, table, [month])
     found = fingerprints.fingerprints(
         con, habits, activity, rfm(con, activity, month), fingerprints.fit_mix(con, habits)
     )

@@ -1,0 +1,92 @@
+"""Cached Numba loops for what NumPy does slowly: statistics of many short rows, and grouping within a customer.
+
+Tests hold each equal to NumPy or pandas. Importing Numba takes a while, so callers import this when they need it.
+"""
+
+import numpy as np
+from numba import njit, types
+
+from nudge_core.arrays import Array
+
+# One signature serves every layout, so that each loop is compiled once.
+ROWS = types.Array(types.float64, 2, "A", readonly=True)
+CODES = types.Array(types.int32, 1, "A", readonly=True)
+
+
+@njit((ROWS,), cache=True, nogil=True)
+def moments(rows: Array) -> tuple[Array, Array]:
+    """How many values of each row are present, and their mean."""
+    counts, means = np.empty(len(rows), np.int64), np.empty(len(rows))
+    for row in range(len(rows)):
+        count, total = 0, 0.0
+        for column in range(rows.shape[1]):
+            if not np.isnan(rows[row, column]):
+                count += 1
+                total += rows[row, column]
+        counts[row], means[row] = count, total / count if count else np.nan
+    return counts, means
+
+
+@njit((ROWS,), cache=True, nogil=True)
+def lines(rows: Array) -> tuple[Array, Array, Array]:
+    """Each row's least-squares slope per step, its sum of squared residuals, and that of its centred steps."""
+    counts, means = moments(rows)
+    slopes, residuals, spreads = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
+    for row in range(len(rows)):
+        middle = cross = spread = 0.0
+        for step in range(rows.shape[1]):
+            middle += 0 if np.isnan(rows[row, step]) else step
+        middle /= max(counts[row], 1)
+        for step in range(rows.shape[1]):
+            if not np.isnan(rows[row, step]):
+                cross += (step - middle) * (rows[row, step] - means[row])
+                spread += (step - middle) ** 2
+        slopes[row], spreads[row] = cross / spread if spread else 0.0, spread
+        for step in range(rows.shape[1]):
+            if not np.isnan(rows[row, step]):
+                residuals[row] += (rows[row, step] - means[row] - slopes[row] * (step - middle)) ** 2
+    return slopes, residuals, spreads
+
+
+@njit((ROWS, types.float64), cache=True, nogil=True)
+def quantiles(ordered: Array, q: float) -> Array:
+    """Of rows that are sorted, with their NaN last."""
+    result = np.full(len(ordered), np.nan)
+    for row in range(len(ordered)):
+        last = ordered.shape[1] - 1
+        while last >= 0 and np.isnan(ordered[row, last]):
+            last -= 1
+        if last >= 0:
+            low, high = ordered[row, int(q * last)], ordered[row, int(np.ceil(q * last))]
+            result[row] = low + (high - low) * (q * last - int(q * last))
+    return result
+
+
+@njit((CODES, CODES, types.int64), cache=True, nogil=True)
+def number_pairs(person: Array, code: Array, width: int) -> tuple[Array, Array]:
+    """Each row's group of equal person and code, and each group's first row.
+
+    Rows are in order of person, and codes run from -1 to `width` - 1.
+    """
+    groups, firsts, count = np.empty(len(person), np.int64), np.empty(len(person), np.int64), 0
+    latest = np.full(width + 1, -1)
+    for row in range(len(person)):
+        if latest[code[row]] < 0 or person[firsts[latest[code[row]]]] != person[row]:
+            latest[code[row]], firsts[count] = count, row
+            count += 1
+        groups[row] = latest[code[row]]
+    return groups, firsts[:count]
+
+
+@njit((CODES, CODES, CODES, CODES, types.int64), cache=True, nogil=True)
+def find_pairs(person: Array, code: Array, known_person: Array, known_code: Array, width: int) -> Array:
+    """For each row, the known row of equal person and code, or -1. Both are as `number_pairs` takes them."""
+    found, latest = np.empty(len(person), np.int64), np.full(width + 1, -1)
+    known = np.searchsorted(known_person, person[0]) if len(person) else 0
+    for row in range(len(person)):
+        while known < len(known_person) and known_person[known] <= person[row]:
+            latest[known_code[known]] = known
+            known += 1
+        candidate = latest[code[row]]
+        found[row] = candidate if candidate >= 0 and known_person[candidate] == person[row] else -1
+    return found
