@@ -81,11 +81,13 @@ def _aggregate(
             con, f"""FROM t WHERE date_trunc('month', "timestamp") = {sql.literal(month)}""", t=transactions
         )
         customers, history = (made[table][-1] if made else None for table in ("customers", "merchant_history"))
+        followed, repeats = recurring.follow_month(con, rows, history, month, taxonomy)
         tables = {
             "customers": known_customers(con, month, rows, customers, attributes),
             "series": monthly_series(con, ledger.monthly_ledger(con, rows, taxonomy), taxonomy),
             "activity": ledger.activity(con, rows, code_purchases(rows, taxonomy), taxonomy),
-            **recurring.follow_month(con, rows, history, month, taxonomy),
+            "merchant_history": followed.run(con),
+            **repeats,
         }
         for name, table in tables.items():
             dated = table.append_column("month", pa.repeat(month, len(table))) if name == "series" else table
@@ -137,6 +139,7 @@ def analyze(
         judges = norms.fit_norms(peers, norms.fit_forests(peers, seed=0), taxonomy)
         found, situation = evidence.weigh_evidence(grouped, judges, taxonomy)
         inputs = {**now, **window, "evidence": found, "situation": situation}
+        inputs["recurring_payments"] = recurring.recurring_payments(con, now["merchant_history"])
         fired = firing.fire_rules(con, rules, firing.rule_sources(con, taxonomy, **inputs))
         written = write_messages(fired, panel.customers, load_catalogs(settings, rules), settings, months[-1])
         alerts = selection.select_alerts(con, selection.identify(con, written, months[-1]), months[-1], settings)

@@ -42,8 +42,12 @@ class Coded:
     def take(self, rows: Array) -> "Coded":
         return Coded(self.codes.take(rows), self.labels)
 
+    def to_arrow(self) -> pa.DictionaryArray:
+        """Of rows that all have a label."""
+        return pa.DictionaryArray.from_arrays(self.codes, self.labels)
+
 
 def rows_by_person(person: Array, is_wanted: Array) -> Array:
     """The wanted rows, in order of person. NumPy sorts 16-bit numbers in linear time."""
     rows = np.flatnonzero(is_wanted)
-    return rows.take(np.argsort(person.astype(np.min_scalar_type(person.max(initial=0))).take(rows), kind="stable"))
+    return rows.take(np.argsort(person.take(rows).astype(np.min_scalar_type(person.max(initial=0))), kind="stable"))

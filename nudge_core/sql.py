@@ -1,7 +1,8 @@
 """Running SQL over named inputs, and keeping users' text out of its syntax."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeAlias
 
@@ -66,6 +67,17 @@ def query(con: Connection, text: str, /, **tables: Table) -> pa.Table:
     """Run SQL over the named tables. The result keeps its exact types, DECIMAL among them."""
     with bound(con, **tables):
         return con.sql(text).to_arrow_table()
+
+
+@dataclass(frozen=True)
+class Query:
+    """SQL over named tables that hasn't run yet, so that a large result can go straight to a file."""
+
+    text: str
+    tables: Mapping[str, Table]
+
+    def run(self, con: Connection) -> pa.Table:
+        return query(con, self.text, **self.tables)
 
 
 def derive(rows: duckdb.DuckDBPyRelation, alias: str, text: str) -> duckdb.DuckDBPyRelation:

@@ -80,13 +80,14 @@ def _situation(panel: Panel, own: Budgets, found: dict[str, Array], taxonomy: Ta
 
 
 def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, Array]) -> pa.Table:
+    """It empties `measures`, so that they aren't held twice."""
     people, slots = np.divmod(np.arange(len(ids) * len(variables)), len(variables))
     return pa.table(
         {
             "customer_id": pa.array(ids, pa.string()).take(people),
             "variable": pa.array(variables).take(slots),
             # NULL, not NaN: in SQL, NaN is greater than every threshold.
-            **{key: pa.array(values.ravel().round(4), from_pandas=True) for key, values in measures.items()},
+            **{key: pa.array(measures.pop(key).ravel().round(4), from_pandas=True) for key in list(measures)},
         }
     )
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from nudge_core import arrays
 from nudge_core.arrays import Array
 from nudge_core.coded import MISSING, Coded, rows_by_person
+from nudge_core.features.fingerprints import SUMS
 from nudge_core.features.purchases import BLOCKS, DAY, Purchases
 from nudge_core.threads import blocks, in_threads
 
@@ -56,7 +57,7 @@ class _Habits:
     def __init__(self, rows: pa.Table, block: str, purchases: Purchases) -> None:
         person = Coded.of(rows["customer_id"]).among(purchases.customer.labels)
         code = Coded.of(rows["value"]).among(purchases.blocks[block].labels)
-        sums = np.array([rows[c].to_numpy() for c in ("purchases", "log_amount_sum", "log_amount_squares")], float)
+        sums = np.array([rows[c].to_numpy() for c in SUMS], float)
         people = len(purchases.customer.labels)
         self.totals = np.array([np.bincount(person + 1, each, people + 1)[1:] for each in sums])
         self._has_any = self.totals[0] > 0

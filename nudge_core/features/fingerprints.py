@@ -1,62 +1,54 @@
 """Behavioural fingerprints (method B): when, what, how and where someone buys, as proportions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from nudge_core import arrays, sql
 from nudge_core.arrays import Array, Model
-from nudge_core.coded import MISSING, Coded
-from nudge_core.features.purchases import Purchases
+from nudge_core.coded import MISSING, Coded, rows_by_person
+from nudge_core.features.purchases import BLOCKS, Purchases
 from nudge_core.threads import in_threads
 
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
-HABIT_COLUMNS = ("customer_id", "block", "value", "purchases", "log_amount_sum", "log_amount_squares")
+SUMS = ("purchases", "log_amount_sum", "log_amount_squares")
+HABIT_COLUMNS = ("customer_id", "block", "value", *SUMS)
 KIND_COMPONENTS = 8
 # Nearly everyone buys in one state, so at full weight the segments would be a map of where people live.
 BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.3}
 CYCLES = tuple(f"{cycle}_{wave}" for cycle in ("hour", "weekday", "month") for wave in ("sin", "cos"))
 
 
-def purchase_mix(purchases: Purchases) -> pa.Table:
-    """One row for each customer, block and value in a month: how many purchases, and of what size."""
+def _totals(customer: Coded, block: str, value: Coded, sums: Sequence[Array | None]) -> pa.Table:
+    """Add up rows that are in order of customer. `sums` are in the order of SUMS; None counts the rows."""
     from nudge_core.kernels import number_pairs
 
-    person, size = purchases.customer.codes, purchases.size.astype(float)
-    weights = {"purchases": None, "log_amount_sum": size, "log_amount_squares": size**2}
-
-    def totals(block: str) -> pa.Table:
-        values = purchases.blocks[block]
-        group, firsts = number_pairs(person, values.codes, len(values.labels))
-        kept = values.codes[firsts] != MISSING
-        return pa.table(
-            {
-                "customer_id": purchases.customer.labels.take(person[firsts[kept]]),
-                "block": pa.repeat(block, int(kept.sum())),
-                "value": values.labels.take(values.codes[firsts[kept]]),
-                **{name: np.bincount(group, each)[kept].astype(np.int64) for name, each in weights.items()},
-            }
-        )
-
-    return pa.concat_tables(in_threads(totals, purchases.blocks))
+    group, firsts = number_pairs(customer.codes, value.codes, len(value.labels))
+    totals = [np.bincount(group, each) for each in sums]
+    kept = (value.codes[firsts] != MISSING) & (totals[0] > 0)
+    named = Coded(np.zeros(kept.sum(), np.int32), pa.array([block]))
+    text = [coded.to_arrow() for coded in (customer.take(firsts[kept]), named, value.take(firsts[kept]))]
+    return pa.table([*text, *(total[kept].astype(np.int64) for total in totals)], HABIT_COLUMNS)
 
 
-def habits(
-    con: sql.Connection, mix: sql.Table, earlier: sql.Table | None = None, expired: sql.Table | None = None
-) -> pa.Table:
-    """The purchase mix of a window: last month's `habits` and this month's mix, less the month that has left it."""
-    signs = {"mix": (1, mix), "earlier": (1, earlier), "expired": (-1, expired)}
-    tables = {name: table for name, (_, table) in signs.items() if table is not None}
-    return sql.query(
-        con,
-        f"""
-        SELECT customer_id, block, value, sum(sign * purchases)::BIGINT AS purchases,
-            sum(sign * log_amount_sum)::BIGINT AS log_amount_sum,
-            sum(sign * log_amount_squares)::BIGINT AS log_amount_squares
-        FROM ({" UNION ALL BY NAME ".join(f"SELECT *, {signs[name][0]} AS sign FROM {name}" for name in tables)}) AS t
-        GROUP BY customer_id, block, value HAVING sum(sign * t.purchases) > 0
-        """,
-        **tables,
+def purchase_mix(purchases: Purchases) -> pa.Table:
+    """One row for each customer, block and value in a month: how many purchases, and of what size."""
+    size = purchases.size.astype(float)
+    sums = (None, size, size**2)
+    return pa.concat_tables(in_threads(lambda b: _totals(purchases.customer, b, purchases.blocks[b], sums), BLOCKS))
+
+
+def habits(added: Sequence[pa.Table], expired: Sequence[pa.Table] = ()) -> pa.Table:
+    """The purchase mix of a window: last month's habits and this month's mix, less the month that has left it."""
+    rows = pa.concat_tables([*added, *expired])
+    sign = np.where(np.arange(len(rows)) < sum(map(len, added)), np.int8(1), np.int8(-1))
+    customer, block, value = (Coded.of(rows[column]) for column in HABIT_COLUMNS[:3])
+    sums = [(sign * rows[column].to_numpy()) for column in SUMS]
+    own = {name: rows_by_person(customer.codes, block.is_in(pa.array([name]))) for name in BLOCKS}
+    return pa.concat_tables(
+        _totals(customer.take(at), name, value.take(at), [each.take(at) for each in sums]) for name, at in own.items()
     )
 
 

@@ -87,56 +87,60 @@ def _cadence(days: str) -> str:
     return f"CASE {cases} END"
 
 
-def follow_merchants(con: sql.Connection, this_month: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
+def follow_merchants(con: sql.Connection, this_month: sql.Table, earlier: sql.Table | None, month: date) -> sql.Query:
     """One row for each customer and merchant that was paid lately, with the run of regular charges so far."""
     end = sql.literal(shift(month, 1))
     per_year = " ".join(f"WHEN '{name}' THEN {count}" for name, (_, _, count) in CADENCES.items())
-    return sql.query(
-        con,
+    return sql.Query(
         f"""
         WITH compared AS (
-            SELECT now.*, was.cadence AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price,
-                was.first_seen, was.streak_start, was.last_repeat, coalesce(was.is_recurring, false) AS was_recurring,
-                {_cadence("round((last_day - first_day) / nullif(paid - 1, 0))")} AS inner_cadence,
-                {_cadence("(first_day - was.last_charge)")} AS gap_cadence,
-                prices = 1 AND (paid = 1 OR inner_cadence IS NOT NULL) AS is_regular,
+            SELECT customer_id, merchant, now.* EXCLUDE (customer_id, merchant, category, price),
+                coalesce(now.category, was.category) AS category, coalesce(now.price, was.price) AS price,
+                was.cadence AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price, was.first_seen,
+                was.streak_start, was.last_charge, was.last_repeat, coalesce(was.is_recurring, false) AS was_recurring,
+                if(prices = 1, round((last_day - first_day) / nullif(paid - 1, 0)), NULL) AS inner_days,
+                first_day - was.last_charge AS gap_days
+            FROM earlier AS was FULL JOIN this_month AS now USING (customer_id, merchant)
+            WHERE paid IS NOT NULL OR {end} - last_charge <= {MEMORY_DAYS}
+                OR last_repeat >= {sql.literal(shift(month, -REPEAT_MEMORY_MONTHS))}
+        ),
+        timed AS (
+            SELECT *, {_cadence("inner_days")} AS inner_cadence, {_cadence("gap_days")} AS gap_cadence FROM compared
+        ),
+        judged AS (
+            SELECT *, paid IS NULL AS is_idle, prices = 1 AND (paid = 1 OR inner_cadence IS NOT NULL) AS is_regular,
                 coalesce(
-                    is_regular AND was.charges > 0 AND gap_cadence = coalesce(old_cadence, gap_cadence)
+                    (price = old_price OR was_recurring) AND is_regular AND charges > 0
+                    AND gap_cadence = coalesce(old_cadence, gap_cadence)
                     AND gap_cadence = coalesce(inner_cadence, gap_cadence)
-                    AND now.price BETWEEN was.price / {MAX_PRICE_FACTOR} AND was.price * {MAX_PRICE_FACTOR}
-                    AND (now.price = was.price OR was.is_recurring), false
+                    AND price BETWEEN old_price / {MAX_PRICE_FACTOR} AND old_price * {MAX_PRICE_FACTOR}, false
                 ) AS continues
-            FROM this_month AS now LEFT JOIN earlier AS was USING (customer_id, merchant)
+            FROM timed
         ),
         updated AS (
-            SELECT customer_id, merchant, category,
-                CASE WHEN continues THEN gap_cadence WHEN is_regular THEN inner_cadence END AS cadence, price,
-                CASE WHEN continues THEN charges + paid WHEN is_regular THEN paid ELSE 0 END AS run,
-                CASE WHEN continues AND price = old_price THEN charges_at_price + paid ELSE paid END AS at_price,
-                run >= {CHARGES_TO_CONFIRM} AS is_recurring, coalesce(first_seen, first_day) AS since,
-                if(continues, streak_start, first_day) AS started, last_day,
-                if(repeats > 0, last_day, last_repeat) AS repeated,
-                is_recurring AND NOT (continues AND was_recurring) AND started = since AS is_new,
-                CASE WHEN continues AND price <> old_price AND charges_at_price >= 2 THEN old_price END AS was_price
-            FROM compared
-        ),
-        state AS (
-            SELECT customer_id, merchant, category, cadence, price::DECIMAL(18, 6) AS price, run AS charges,
-                at_price AS charges_at_price, is_recurring, since AS first_seen, started AS streak_start,
-                last_day AS last_charge, repeated AS last_repeat, is_new, was_price::DECIMAL(18, 6) AS previous_price
-            FROM updated
-            UNION ALL
-            SELECT customer_id, merchant, category, cadence, price, charges, charges_at_price,
-                is_recurring AND {end} - last_charge <= 10 + 365 / CASE cadence {per_year} END,
-                first_seen, streak_start, last_charge, last_repeat, false, NULL
-            FROM earlier ANTI JOIN this_month USING (customer_id, merchant)
-            WHERE {end} - last_charge <= {MEMORY_DAYS}
-                OR last_repeat >= {sql.literal(shift(month, -REPEAT_MEMORY_MONTHS))}
+            SELECT *,
+                CASE WHEN is_idle THEN old_cadence WHEN continues THEN gap_cadence WHEN is_regular THEN inner_cadence
+                    END AS cadence,
+                CASE WHEN is_idle THEN charges WHEN continues THEN charges + paid WHEN is_regular THEN paid ELSE 0
+                    END AS run,
+                coalesce(first_seen, first_day) AS since, if(is_idle OR continues, streak_start, first_day) AS started
+            FROM judged
         )
-        SELECT *, CASE cadence {per_year} END AS charges_per_year FROM state
+        SELECT customer_id, merchant, category, cadence, price::DECIMAL(18, 6) AS price, run AS charges,
+            CASE WHEN is_idle THEN charges_at_price WHEN continues AND price = old_price THEN charges_at_price + paid
+                ELSE paid END AS charges_at_price,
+            CASE WHEN is_idle THEN was_recurring AND {end} - last_charge <= 10 + 365 / CASE cadence {per_year} END
+                ELSE run >= {CHARGES_TO_CONFIRM} END AS is_recurring,
+            since AS first_seen, started AS streak_start, coalesce(last_day, last_charge) AS last_charge,
+            if(repeats > 0, last_day, last_repeat) AS last_repeat,
+            NOT is_idle AND run >= {CHARGES_TO_CONFIRM} AND NOT (continues AND was_recurring) AND started = since
+                AS is_new,
+            CASE WHEN continues AND price <> old_price AND charges_at_price >= 2 THEN old_price::DECIMAL(18, 6)
+                END AS previous_price,
+            CASE cadence {per_year} END AS charges_per_year
+        FROM updated
         """,
-        this_month=this_month,
-        earlier=con.sql(NO_STATE) if earlier is None else earlier,
+        {"this_month": this_month, "earlier": con.sql(NO_STATE) if earlier is None else earlier},
     )
 
 
@@ -176,15 +180,17 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
 
 def follow_month(
     con: sql.Connection, transactions: sql.Table, history: sql.Table | None, month: date, taxonomy: Taxonomy
-) -> dict[str, pa.Table]:
-    """A month's four tables, from its transactions and last month's `merchant_history`."""
+) -> tuple[sql.Query, dict[str, pa.Table]]:
+    """The month's `merchant_history`, from its transactions and last month's, and its two tables of repeats."""
     equal = equal_charges(con, transactions, taxonomy)
     this_month = merchant_months(con, transactions, equal, taxonomy)
-    followed = follow_merchants(con, this_month, history, month)
-    confirmed = "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring"
-    return {
-        "merchant_history": followed,
-        "recurring_payments": sql.query(con, confirmed, history=followed),
+    return follow_merchants(con, this_month, history, month), {
         "repeated_charges": repeated_charges(con, equal, history),
         "merchant_repeats": merchant_repeats(con, this_month),
     }
+
+
+def recurring_payments(con: sql.Connection, history: sql.Table) -> pa.Table:
+    """The runs of `merchant_history` that are confirmed."""
+    confirmed = "SELECT * EXCLUDE (is_recurring, first_seen, last_repeat) FROM history WHERE is_recurring"
+    return sql.query(con, confirmed, history=history)

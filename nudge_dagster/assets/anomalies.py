@@ -7,6 +7,7 @@ from nudge_core.anomalies import evidence, norms, review
 from nudge_core.anomalies.grades import Graded, grade_purchases
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
+from nudge_core.arrays import Model
 from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
@@ -65,24 +66,31 @@ def _outliers(build: Build) -> Facts:
     return {"types": dict(build.everyone.table("outliers").aggregate("outlier_type, count(*)").order("1").fetchall())}
 
 
+def _plan_review(build: Build) -> Model:
+    earlier, customers = build.earlier_model(), build.facts_of("transactions")["volume"]["customers"]
+    return fitting.plan_side_fit(build, earlier, None, customers, has_drifted=not earlier.get("forest"))
+
+
 def _transaction_anomalies(build: Build) -> Facts:
     config, earlier = build.config, build.earlier_model()
 
     def graded(scope: Scope) -> Graded:
-        return grade_purchases(purchases_of(scope, config), habits_of(scope, 1) if scope.has("habits", 1) else None)
+        purchases = purchases_of(scope, config)
+        scope.forget("purchases")
+        return grade_purchases(purchases, habits_of(scope, 1) if scope.has("habits", 1) else None)
 
-    customers = build.facts_of("transactions")["volume"]["customers"]
-    plan = fitting.plan_side_fit(build, earlier, None, customers, has_drifted=not earlier.get("forest"))
+    plan = _plan_review(build)
     forest = earlier.get("forest", {})
     if plan["step"] != "assign":
         forest = review.fit_review(graded(build.sample("customers")), config.seed)
     build.save_model({"plan": plan, "forest": forest})
     size = config.review.queue_size
-    queues = pa.concat_tables(
-        build.each_shard(
-            lambda s: review.review_queue(s.con, s.coded("transactions", review.SHOWN), graded(s), forest, size)
-        )
-    )
+
+    def strangest(shard: Scope) -> pa.Table:
+        grades = graded(shard)
+        return review.review_queue(shard.con, shard.coded("transactions", review.SHOWN), grades, forest, size)
+
+    queues = pa.concat_tables(build.each_shard(strangest))
     queue = sql.query(build.con, f"FROM queues ORDER BY {review.QUEUE_ORDER} LIMIT {size}", queues=queues)
     build.save(transaction_anomalies=queue.append_column("rank", pa.array(range(1, len(queue) + 1), pa.int32())))
     return {"step": plan["step"]} | ({} if forest else {"skipped": "no customer has enough earlier purchases yet"})
@@ -92,6 +100,20 @@ def assets(config: Config) -> list[MonthlyAsset]:
     has_dbscan = "dbscan" in config.segmentation.algorithms
     groups = dict.fromkeys(["feature_space", "segments", _shapes_table(config)])
     return [
+        MonthlyAsset(
+            "transaction_anomalies",
+            "anomalies",
+            "The review queue: the purchases least like their customers' earlier months, with a reason.",
+            _transaction_anomalies,
+            [
+                Need("transactions"),
+                Need("customers"),
+                Need("fingerprints", back=1),
+                Need("transaction_anomalies", back=1),
+            ],
+            lambda _, month: fitting.side_settings(config, month, config.review),
+            aside=lambda build: _plan_review(build)["step"] == "assign",
+        ),
         MonthlyAsset(
             "anomaly_scores",
             "anomalies",
@@ -107,18 +129,5 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "DBSCAN's noise: high income and low spending, low income and high spending, or isolated.",
             _outliers,
             [Need("features"), *([Need("labels_dbscan")] if has_dbscan else [])],
-        ),
-        MonthlyAsset(
-            "transaction_anomalies",
-            "anomalies",
-            "The review queue: the purchases least like their customers' earlier months, with a reason.",
-            _transaction_anomalies,
-            [
-                Need("transactions"),
-                Need("customers"),
-                Need("fingerprints", back=1),
-                Need("transaction_anomalies", back=1),
-            ],
-            lambda _, month: fitting.side_settings(config, month, config.review),
         ),
     ]

@@ -6,6 +6,7 @@ from datetime import date
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.arrays import Model
 from nudge_core.features import fingerprints, ledger, recurring
 from nudge_core.features.purchases import PURCHASE_COLUMNS, Purchases, code_purchases
 from nudge_core.features.rfm import rfm
@@ -78,16 +79,23 @@ def _rfm(build: Build) -> Facts:
     return {"months_in_window": months, "monetary": float(checks.total(build, "rfm", "sum(monetary)"))}
 
 
+def _plan_mix(build: Build) -> Model:
+    return plan_side_fit(build, build.earlier_model(), build.config.lifestyle.window_months, build.rows("activity"))
+
+
 def _fingerprints(build: Build) -> Facts:
-    month, window = build.month, build.config.lifestyle.window_months
-    months, earlier = len(build.window(window)), build.earlier_model()
+    month, plan, earlier = build.month, _plan_mix(build), build.earlier_model()
+    months = len(build.window(build.config.lifestyle.window_months))
 
     def add_month(shard: Scope) -> Tables:
-        expired = shard.earlier("purchase_mix", months)
-        return {"habits": fingerprints.habits(shard.con, shard.table("purchase_mix"), shard.earlier("habits"), expired)}
+        def read(*wanted: tuple[str, int]) -> list[pa.Table]:
+            return [
+                shard.coded(table, fingerprints.HABIT_COLUMNS, back) for table, back in wanted if shard.has(table, back)
+            ]
+
+        return {"habits": fingerprints.habits(read(("habits", 1), ("purchase_mix", 0)), read(("purchase_mix", months)))}
 
     build.save_shards(add_month)
-    plan = plan_side_fit(build, earlier, window, build.rows("activity"))
     sample = build.sample("activity")
     mix = (
         earlier["mix"]
@@ -108,11 +116,14 @@ def _fingerprints(build: Build) -> Facts:
 def _recurring_payments(build: Build) -> Facts:
     month, taxonomy = build.month, build.config.taxonomy
 
-    repeats = build.save_shards(
-        lambda s: recurring.follow_month(
-            s.con, s.table("transactions"), s.earlier("merchant_history"), month, taxonomy
-        ),
-        unsaved="merchant_repeats",
+    def follow(shard: Scope) -> Tables:
+        transactions, earlier = shard.table("transactions"), shard.earlier("merchant_history")
+        history, repeats = recurring.follow_month(shard.con, transactions, earlier, month, taxonomy)
+        return {"merchant_history": history, **repeats}
+
+    repeats = build.save_shards(follow, unsaved="merchant_repeats")
+    build.save_shards(
+        lambda s: {"recurring_payments": recurring.recurring_payments(s.con, s.table("merchant_history"))}
     )
     build.save(
         merchant_repeats=sql.query(build.con, recurring.TOTAL_REPEATS, merchant_repeats=pa.concat_tables(repeats))
@@ -162,6 +173,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 Need("fingerprints", back=1),
             ],
             lambda _, month: side_settings(config, month, config.lifestyle.window_months),
+            aside=lambda build: _plan_mix(build)["step"] == "assign",
         ),
         MonthlyAsset(
             "recurring_payments",
@@ -169,6 +181,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
             [Need("transactions"), Need("recurring_payments", back=1)],
-            aside=True,
+            aside=lambda _: True,
         ),
     ]

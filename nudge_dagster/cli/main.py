@@ -1,7 +1,9 @@
 """The commands and their options."""
 
+import ctypes
 import gc
 import os
+import platform
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -11,6 +13,8 @@ import click
 
 from nudge_core.errors import NudgeError
 from nudge_core.months import parse_month
+
+M_ARENA_MAX = -8  # from glibc's malloc.h
 
 
 class _Commands(click.Group):
@@ -51,6 +55,8 @@ def main(config: Path | None) -> None:
 def launch() -> None:
     """The process's entry point. Imports make a million lasting objects, and collecting among them costs seconds."""
     gc.set_threshold(200_000)
+    if platform.libc_ver()[0] == "glibc":  # else each thread keeps what it has freed from the others
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     try:
         main(prog_name="nudge")
     finally:

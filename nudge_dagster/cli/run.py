@@ -1,8 +1,11 @@
 """`nudge run` and `nudge deliver`: the Dagster jobs, in this process."""
 
 import time
+from contextlib import suppress
 from datetime import date
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import click
@@ -20,6 +23,18 @@ SKIPPED_WITHOUT = {
     "merchant": "recurring payments and duplicate charges",
     "instrument": "the card rules",
 }
+
+
+def _import_ahead() -> None:
+    """What a run will need. These imports take seconds, and can use the time in which DuckDB reads a new file."""
+    for module in (
+        "nudge_core.kernels",
+        "nudge_dagster.factory",
+        "matplotlib.figure",
+        "dagster._core.storage.runs.sqlite",
+    ):
+        with suppress(ImportError):  # raised again where it is needed
+            import_module(module)
 
 
 def _execute(project: Project, job: str, tags: dict[str, str], ops: dict[str, Any]) -> list[str]:
@@ -61,7 +76,14 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
         _require_in_calendar(project, month)
     if first and last and last < first:
         raise ConfigError("--to is before --from.")
-    with open_workspace(project, click.echo) as workspace:
+    importing = Thread(target=_import_ahead)
+
+    def say(line: str) -> None:
+        click.echo(line)
+        if importing.ident is None:
+            importing.start()
+
+    with open_workspace(project, say) as workspace:
         newest = workspace.staging.last_month()
         if newest is None and not last and not workspace.warehouse.months():
             raise SourceError(
@@ -71,6 +93,8 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
         if first:
             last = last or max(newest or first, first)
         months = sorted({*pending_months(workspace, last), *(month_range(first, last) if first and last else [])})
+    if importing.is_alive():
+        importing.join()
     if not months:
         click.echo("Everything is up to date.")
         return

@@ -48,8 +48,8 @@ class Check:
 class MonthlyAsset:
     """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on.
 
-    One that is made `aside` has a thread of its own until another asset needs it, and so uses the cores that Python
-    leaves idle. It may only run SQL: plots and fits set things for the whole process.
+    A month that is made `aside` is left to a second thread until another asset needs it, to use the cores that
+    Python leaves idle. It must neither plot nor fit: those libraries set things for the whole process.
     """
 
     name: str
@@ -59,7 +59,7 @@ class MonthlyAsset:
     needs: Sequence[Need] = ()
     settings: Callable[["Workspace", date], object] = field(default=lambda workspace, month: None)
     checks: Sequence[Check] = ()
-    aside: bool = False
+    aside: Callable[["Build"], bool] = field(default=lambda build: False)
 
     def needed(self, month: date, start: date) -> list[tuple[Need, date]]:
         return [(need, needed) for need in self.needs for needed in need.months_for(month, start)]

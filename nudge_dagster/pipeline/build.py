@@ -26,7 +26,7 @@ from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile
 
 T = TypeVar("T")
 # A list is of Parquet files that hold the table already, with its `month`.
-Tables = Mapping[str, sql.Table | list[Path]]
+Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
 PLOT = ".plot"
 
 
@@ -44,14 +44,13 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
             if isinstance(part, Path):
                 rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
             else:
-                rows = write_parquet(scope.con, f"SELECT {month} AS month, * FROM rows", path, rows=part)
+                query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
+                rows = write_parquet(scope.con, f"SELECT {month} AS month, * FROM ({query.text})", path, **query.tables)
             files.append(StoredFile.of(name, path, rows, buckets))
     return files
 
 
-def _save_shard(
-    make: Callable[[Scope], Tables], unsaved: str | None, shard: Scope
-) -> tuple[list[StoredFile], sql.Table | None]:
+def _save_shard(make: Callable[[Scope], Tables], unsaved: str | None, shard: Scope) -> tuple[list[StoredFile], Any]:
     tables = dict(make(shard))
     rest = tables.pop(unsaved) if unsaved else None
     return _write(shard, tables, shard.buckets), rest
@@ -78,13 +77,12 @@ class Build:
     def __init__(
         self,
         workspace: Workspace,
-        con: sql.Connection,
         asset: str,
         month: date,
         entries: dict[tuple[str, date], Entry],
         cache: dict,
     ) -> None:
-        self.workspace, self.config, self.con = workspace, workspace.config, con
+        self.workspace, self.config, self.con = workspace, workspace.config, workspace.con
         self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
         self.root = workspace.warehouse.root
         self.files: list[StoredFile] = []
@@ -94,7 +92,10 @@ class Build:
             self._offer(needed, entry.files)
         ingested = workspace.warehouse.entries(month).get("transactions")
         self.shards = shard_ranges(self.config.scale.shards or (ingested.facts["shards"] if ingested else 1))
-        self.everyone = self._scope(EVERYONE)
+
+    @property
+    def everyone(self) -> Scope:
+        return self._scope(EVERYONE)
 
     def _offer(self, month: date, files: list[StoredFile]) -> None:
         parts = defaultdict(list)

@@ -82,15 +82,16 @@ class _Run:
             if title:
                 workspace.progress(title)
                 title = ""
-            outcome, result = Outcome(asset, month), None
+            outcome = Outcome(asset, month)
             with self._attempt(outcome):
-                result = self._start(outcome, cache)
-            if result is None:
-                yield outcome
-            elif asset.aside:
-                aside[asset.name] = outcome, result
-            else:
-                yield self._publish(outcome, result)
+                if prepared := self._prepare(outcome, cache):
+                    build, make = prepared[0], partial(_make, *prepared, outcome)
+                    if asset.aside(build):
+                        build.con = sql.cursor(workspace.con)
+                        aside[asset.name] = outcome, self.lane.submit(make).result
+                        continue
+                    self._publish(outcome, make)
+            yield outcome
         for started in aside.values():
             yield self._publish(*started)
 
@@ -104,18 +105,15 @@ class _Run:
             self.failed.add(outcome.asset.name)
             self.held_back.add((outcome.asset.name, outcome.month))
 
-    def _start(self, outcome: Outcome, cache: dict[object, object]) -> Callable[[], Entry] | None:
-        """Gives what finishes the month's files, or None for an archived month, which stands as it is."""
-        asset, month, con = outcome.asset, outcome.month, self.workspace.con
+    def _prepare(self, outcome: Outcome, cache: dict[object, object]) -> tuple[Build, str] | None:
+        """The month's build and its stamp; or None for an archived month, which stands as it is."""
+        asset, month = outcome.asset, outcome.month
         self.freshness.require_inputs(asset, month)
         stamp = self.freshness.stamp(asset, month)
         if stamp is None:
             outcome.entry = self.freshness.current(asset.name, month)
             return None
-        inputs = self.freshness.inputs(asset, month)
-        build = Build(self.workspace, sql.cursor(con) if asset.aside else con, asset.name, month, inputs, cache)
-        make = partial(_make, build, stamp, outcome)
-        return self.lane.submit(make).result if asset.aside else make
+        return Build(self.workspace, asset.name, month, self.freshness.inputs(asset, month), cache), stamp
 
     def _publish(self, outcome: Outcome, result: Callable[[], Entry]) -> Outcome:
         with self._attempt(outcome):

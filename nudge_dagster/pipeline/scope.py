@@ -86,8 +86,8 @@ class Scope:
     def table(self, table: str, back: int = 0) -> duckdb.DuckDBPyRelation:
         return self._relation(table, [shift(self.month, -back)], "* EXCLUDE (month)")
 
-    def earlier(self, table: str, back: int = 1) -> duckdb.DuckDBPyRelation | None:
-        return self.table(table, back) if self.has(table, back) else None
+    def earlier(self, table: str) -> duckdb.DuckDBPyRelation | None:
+        return self.table(table, 1) if self.has(table, 1) else None
 
     def window(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
         """This month and those before it, with their `month` column."""
@@ -98,6 +98,9 @@ class Scope:
         if (key, self.buckets) not in self.cache:
             self.cache[key, self.buckets] = make()
         return self.cache[key, self.buckets]
+
+    def forget(self, key: object) -> None:
+        self.cache.pop((key, self.buckets), None)
 
     def frame(self, table: str, back: int = 0) -> pd.DataFrame:
         """In order of `customer_id`, so that tables with the same customers line up. It is shared: don't change it."""

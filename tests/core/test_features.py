@@ -126,9 +126,9 @@ def test_the_mix_and_a_window_of_habits_by_hand(con):
     )
     assert shown(january) == [("a", "daypart", "evening", 1, 100, 10_000), ("a", "kind", "food", 2, 300, 50_000)]
     february = mix(("a", "2025-02-05", -6.39, "food"))
-    both = fingerprints.habits(con, february, january)
+    both = fingerprints.habits([january, february])
     assert shown(both)[1] == ("a", "kind", "food", 3, 500, 90_000)
-    assert shown(fingerprints.habits(con, mix(("b", "2025-03-01", 9, "income")), both, january)) == shown(february)
+    assert shown(fingerprints.habits([both, mix(("b", "2025-03-01", 9, "income"))], [january])) == shown(february)
 
 
 def test_fingerprints_follow_the_mix_and_not_the_total(con):
@@ -166,8 +166,9 @@ def follow(con, charges):
     table = typed(con, rows, ("customer_id", "timestamp", "amount", "category", "merchant"))
     months, history, made = month_range(date(2025, 1, 1), date(2025, 7, 1)), None, []
     for month, own in by_month(con, table, months).items():
-        tables = recurring.follow_month(con, own, history, month, TAXONOMY)
-        history = tables["merchant_history"]
+        followed, tables = recurring.follow_month(con, own, history, month, TAXONOMY)
+        history = followed.run(con)
+        tables |= {"merchant_history": history, "recurring_payments": recurring.recurring_payments(con, history)}
         made.append({name: table.to_pylist() for name, table in tables.items()})
     return made
 
