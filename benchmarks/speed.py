@@ -1,59 +1,44 @@
 """Wall time and peak memory of whole processes, beside the plain pipeline on the same data.
 
-python -m benchmarks.speed FOLDER --baseline baseline.py [--routine 2679 26790] [--backfill] [--interfaces]
+python -m benchmarks.speed FOLDER [--baseline baseline.py] [--only backfill routine large interfaces]
 
 Banks and their first twelve months are kept in FOLDER, so that a second run only measures.
 """
 
 import argparse
-import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 
 import psutil
 
+from benchmarks.growing import grow_bank
+from benchmarks.processes import Measured, measure, show_stages
 from benchmarks.projects import BANK
 from nudge_core import sql
-from nudge_core.months import label, month_range
+from nudge_core.months import label, month_range, shift
 from nudge_core.synthetic.people import BankPlan
 from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.storage.warehouse import Warehouse, month_folder
 
 NUDGE = [sys.executable, "-m", "nudge_dagster"]
 ROUTINE = date(2026, 1, 1)
-MAX_BASELINE_CUSTOMERS = 30_000  # beyond this it needs more memory than a 24 GB machine has
+YEAR = month_range(shift(ROUTINE, -12), shift(ROUTINE, -1))
+RUN_YEAR = [*NUDGE, "run", "--to", label(YEAR[-1])]
+SMALL, MEDIUM = 2_679, 26_790
+# Customers, and transactions for each in a month.
+LARGE = ((250_000, 126), (1_000_000, 20))
 FLOOR = """
 import duckdb, sys
 duckdb.execute(f"COPY (FROM '{sys.argv[1]}') TO '{sys.argv[2]}'")
 duckdb.sql(f"SELECT count(*) FROM (SELECT sum(amount) FROM '{sys.argv[2]}' GROUP BY customer_id, category)").fetchall()
 """
-
-
-@dataclass
-class Measured:
-    seconds: float = 0.0
-    megabytes: float = 0.0
-    samples: list[tuple[float, float]] = field(default_factory=list)
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
-
-
-def measure(command: list[object], folder: Path) -> Measured:
-    started, result = time.time(), Measured()
-    process = psutil.Popen([str(part) for part in command], cwd=folder, stdout=subprocess.DEVNULL)
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        result.samples.append((time.time(), process.memory_info().rss / 1e6))
-        time.sleep(0.02)
-    if ended[1]:
-        raise SystemExit(f"{command} failed")
-    result.seconds, result.megabytes = time.time() - started, ended[2].ru_maxrss * 1024 / 1e6
-    return result
 
 
 def bank(root: Path, customers: int, rows: int = 126) -> Path:
@@ -63,93 +48,137 @@ def bank(root: Path, customers: int, rows: int = 126) -> Path:
     return folder
 
 
-def show_stages(folder: Path, months: list[date], run: Measured) -> None:
-    warehouse, seconds, megabytes = Warehouse(folder / "warehouse"), {}, {}
-    for month in months:
-        for asset, entry in warehouse.entries(month).items():
-            end, took = max(file.modified_ns for file in entry.files) / 1e9, entry.facts["seconds"]
-            seconds[asset] = seconds.get(asset, 0) + took
-            during = [size for moment, size in run.samples if end - took <= moment <= end + 0.02]
-            megabytes[asset] = max([megabytes.get(asset, 0), *during])
-    for asset in sorted(seconds, key=seconds.get, reverse=True):
-        print(f"    {asset:<28}{seconds[asset]:8.2f} s {megabytes[asset]:8,.0f} MB")
-    print(f"    {'start-up, staging, Dagster':<28}{run.seconds - sum(seconds.values()):8.2f} s")
+def await_month(folder: Path) -> None:
+    """The year has been run and the thirteenth month's file has just arrived, so reading it is part of the time."""
+    source = next((folder / "transactions").glob(f"{label(ROUTINE)}.*"))
+    aside = source.rename(folder / "aside")
+    shutil.rmtree(month_folder(folder / "warehouse", ROUTINE), ignore_errors=True)
+    try:
+        measure(RUN_YEAR, folder)
+    finally:
+        aside.rename(source)
 
 
 def routine_month(folder: Path) -> Measured:
-    """The thirteenth month's file has just arrived, so reading it is part of the time."""
-    measure([*NUDGE, "run", "--to", "2025-12"], folder)
-    shutil.rmtree(month_folder(folder / "warehouse", ROUTINE), ignore_errors=True)
-    next((folder / "transactions").glob(f"{label(ROUTINE)}.*")).touch()
+    await_month(folder)
     return measure([*NUDGE, "run"], folder)
 
 
-def routine(root: Path, size: str, baseline: Path | None) -> None:
-    customers, _, rows = size.partition("x")
-    folder = bank(root, int(customers), int(rows or 126))
-    ours = routine_month(folder)
-    floor = measure([sys.executable, "-c", FLOOR, f"transactions/{label(ROUTINE)}.parquet", "floor.parquet"], folder)
-    print(f"A routine month, {int(customers):,} customers x {rows or 126} rows: {ours}")
-    print(
-        f"  {1000 * ours.seconds / int(customers):.3f} ms a customer; "
-        f"{ours.seconds / floor.seconds:.1f}x the floor ({floor})"
-    )
-    if baseline and int(customers) <= MAX_BASELINE_CUSTOMERS:
-        plain = measure([sys.executable, baseline, ".", label(ROUTINE)], folder)
-        print(
-            f"  baseline {plain}: {plain.seconds / ours.seconds:.1f}x as fast, "
-            f"{ours.megabytes / plain.megabytes:.0%} of its memory"
-        )
+def routine(folder: Path, customers: int, baseline: Path | None) -> None:
+    ours, source = routine_month(folder), f"transactions/{label(ROUTINE)}.parquet"
+    floor = measure([sys.executable, "-c", FLOOR, source, "floor.parquet"], folder)
+    facts = {asset: entry.facts for asset, entry in Warehouse(folder / "warehouse").entries(ROUTINE).items()}
+    steps = {each["step"] for each in facts.values() if "step" in each}
+    rows, shards = facts["transactions"]["volume"]["rows"], facts["transactions"]["shards"]
+    print(f"A month of {customers:,} customers, {rows:,} rows, {shards} shards, steps {steps}: {ours}")
+    each = 1000 * ours.seconds / customers
+    print(f"  {each:.3f} ms a customer; {ours.seconds / floor.seconds:.1f}x the floor ({floor})")
     show_stages(folder, [ROUTINE], ours)
+    print(f"  the report took {facts['report']['seconds']:.2f} s")
+    if baseline:
+        plain = measure([sys.executable, baseline, ".", label(ROUTINE)], folder)
+        speed, memory = plain.seconds / ours.seconds, ours.megabytes / plain.megabytes
+        print(f"  baseline {plain}: {speed:.1f}x as fast, in {memory:.1%} of its memory")
+
+
+def routines(root: Path, baseline: Path | None) -> None:
+    for customers in (SMALL, MEDIUM):
+        routine(bank(root, customers), customers, baseline)
+
+
+def large(root: Path, _: Path | None) -> None:
+    """The baseline would need more memory than a 24 GB machine has."""
+    from distributed import LocalCluster
+
+    for customers, rows in LARGE:
+        folder = root / f"grown_{customers}_{rows}"
+        if not folder.exists():
+            await_month(small := bank(root, MEDIUM, rows))
+            grow_bank(small, folder, customers, ROUTINE)
+        (folder / "nudge.toml").write_text(BANK)
+        routine(folder, customers, None)
+        if (customers, rows) == LARGE[0]:
+            with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+                (folder / "nudge.toml").write_text(f'{BANK}[scale]\nscheduler = "{cluster.scheduler_address}"')
+                print(f"  with two Dask workers on this machine, the coordinator: {routine_month(folder)}")
 
 
 def backfill(root: Path, baseline: Path | None) -> None:
-    folder = bank(root, 2_679)
+    folder = bank(root, SMALL)
     shutil.rmtree(folder / "warehouse", ignore_errors=True)
-    ours = measure([*NUDGE, "run", "--to", "2025-12"], folder)
-    searched = Warehouse(folder / "warehouse").entries(date(2025, 12, 1))
+    ours = measure(RUN_YEAR, folder)
+    searched = Warehouse(folder / "warehouse").entries(YEAR[-1])
     search = sum(entry.facts["seconds"] for asset, entry in searched.items() if asset.startswith("labels_"))
-    print(f"A 12-month backfill, 2,679 customers: {ours}; the seven searches with their resamples took {search:.0f} s")
-    show_stages(folder, month_range(date(2025, 1, 1), date(2025, 12, 1)), ours)
+    print(
+        f"A 12-month backfill, {SMALL:,} customers: {ours}; the seven searches with their resamples took {search:.0f} s"
+    )
+    show_stages(folder, YEAR, ours)
     if baseline:
         study, plain = (
             measure([sys.executable, baseline, ".", "2025-12", *more], folder) for more in (["--study"], [])
         )
         ratio = (study.seconds + 11 * plain.seconds) / ours.seconds
-        print(
-            f"  baseline --study {study}, routine {plain}: "
-            f"the backfill is {ratio:.1f}x, the search {study.seconds / search:.1f}x"
-        )
+        print(f"  baseline --study {study}, routine {plain}: the backfill is {ratio:.1f}x as fast")
 
 
-def interfaces(root: Path) -> None:
-    folder = bank(root, 2_679)
-    measure([*NUDGE, "run"], folder)
+@contextmanager
+def dagster_ui(folder: Path) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    server = psutil.Popen([*NUDGE, "ui", "--port", str(port)], cwd=folder, **quiet)
+    try:
+        time.sleep(45)  # for its webserver, daemon and code location to start and fall quiet
+        yield port
+    finally:
+        for process in [*server.children(recursive=True), server]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def month_from_ui(folder: Path) -> float:
+    """Seconds from the request that the Materialize button sends until the run has succeeded."""
+    from dagster_graphql import DagsterGraphQLClient
+
+    await_month(folder)
+    with dagster_ui(folder) as port:
+        client, started = DagsterGraphQLClient("127.0.0.1", port), time.time()
+        run = client.submit_job_execution("monthly_alerts", tags={"dagster/partition": str(ROUTINE)})
+        while (status := client.get_run_status(run).value) not in ("SUCCESS", "FAILURE"):
+            time.sleep(0.5)
+        if status == "FAILURE":
+            raise SystemExit("The run from the UI failed")
+        return time.time() - started
+
+
+def interfaces(root: Path, _: Path | None) -> None:
+    folder, con = bank(root, SMALL), sql.connect()
+    print(f"A month of {SMALL:,} customers from the Dagster UI: {month_from_ui(folder):.1f} s")
     for command in ("--help", "run", "check", "explain 00000007", "explain 00000007 --html"):
         print(f"nudge {command}: {measure([*NUDGE, *command.split()], folder)}")
-    parquet = folder / "transactions" / f"{label(ROUTINE)}.parquet"
-    aside = parquet.rename(folder / "aside.parquet")
-    (folder / "nudge.toml").write_text(BANK.replace("*.parquet", "*"))
-    try:
-        sql.connect().sql(f"FROM {sql.literal(str(aside))}").write_csv(str(parquet.with_suffix(".csv")))
-        print(f"A routine month from CSV, 2,679 customers: {routine_month(folder)}")
-    finally:
-        parquet.with_suffix(".csv").unlink()
-        aside.rename(parquet)
 
+    text = root / "bank_from_csv"
+    shutil.rmtree(text, ignore_errors=True)
+    (text / "transactions").mkdir(parents=True)
+    shutil.copy(folder / "customers.parquet", text)
+    (text / "nudge.toml").write_text(BANK.replace("*.parquet", "*.csv"))
+    for name in ("2025", label(ROUTINE)):
+        rows = con.read_parquet(str(folder / "transactions" / f"{name}*.parquet"))
+        rows.write_csv(str(text / "transactions" / f"{name}.csv"))
+    year = measure(RUN_YEAR, text)
+    print(f"A 12-month backfill from one CSV of {(text / 'transactions/2025.csv').stat().st_size / 1e6:.0f} MB: {year}")
+    show_stages(text, YEAR, year, most=0)
+    print(f"A month from CSV: {routine_month(text)}")
+
+
+PARTS = {"backfill": backfill, "routine": routines, "large": large, "interfaces": interfaces}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=lambda path: Path(path).absolute())
     parser.add_argument("--baseline", type=lambda path: Path(path).absolute())
-    parser.add_argument("--routine", nargs="*", default=["2679", "26790"], help="CUSTOMERS, or CUSTOMERSxROWS")
-    parser.add_argument("--backfill", action="store_true")
-    parser.add_argument("--interfaces", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     args = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    if args.backfill:
-        backfill(args.folder.absolute(), args.baseline)
-    for size in args.routine:
-        routine(args.folder.absolute(), size, args.baseline)
-    if args.interfaces:
-        interfaces(args.folder.absolute())
+    for part in args.only:
+        PARTS[part](args.folder, args.baseline)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nudge_core import arrays, sql
 from nudge_core.anomalies.peers import budget_variables
@@ -25,7 +26,7 @@ SMALL_TABLES = {
     "lifestyle_profiles": "customers DESC, segment",
     "algorithm_comparison": "silhouette_common DESC, algorithm",
 }
-QUERIED = ("alerts", "segments", "segment_profiles", "situation", "transaction_anomalies", "rejected_rows")
+QUERIED = ("alerts", "segment_profiles", "transaction_anomalies", "rejected_rows")
 MAX_TABLE_ROWS = 40
 PEERS_DRAWN = 2_000
 
@@ -93,6 +94,9 @@ def month_report(build: Build) -> str:
         made = facts.get(f"labels_{algorithm}")
         return f"Nothing to draw ({made['reason']})." if made else f"labels_{algorithm} is missing for this month."
 
+    tallies = build.each_shard(
+        lambda s: summary.segment_tally(s.con, *map(s.table, ("alerts", "segments", "situation")))
+    )
     history = {month: build.entries["alerts", month].facts for month in build.window()}
     return render(
         "report.html",
@@ -122,7 +126,9 @@ def month_report(build: Build) -> str:
             for table, order in SMALL_TABLES.items()
         },
         **_soundness(build),
-        **summary.report_tables(build.con, **{table: scope.table(table) for table in QUERIED}),
+        **summary.report_tables(
+            build.con, segment_tally=pa.concat_tables(tallies), **{table: scope.table(table) for table in QUERIED}
+        ),
     )
 
 

@@ -4,6 +4,15 @@ import pyarrow as pa
 
 from nudge_core import sql
 
+# The audit of everyone, from the counts of any parts of them.
+TOTAL_AUDIT = """
+    SELECT *, warned / customers AS warned_share, selected / customers AS selected_share FROM (
+        SELECT attribute, band, sum(customers)::BIGINT AS customers, sum(warned)::BIGINT AS warned,
+            sum(selected)::BIGINT AS selected
+        FROM alert_audit GROUP BY attribute, band
+    ) ORDER BY attribute, band
+"""
+
 
 def audit_alerts(con: sql.Connection, alerts: sql.Table, features: sql.Table) -> pa.Table:
     """One row for each gender and each age band, among the month's active customers."""
@@ -21,10 +30,9 @@ def audit_alerts(con: sql.Connection, alerts: sql.Table, features: sql.Table) ->
             FROM features LEFT JOIN alerted USING (customer_id) WHERE months_inactive = 0
         )
         SELECT attribute, band, count(*) AS customers, count(*) FILTER (is_warned) AS warned,
-            count(*) FILTER (is_selected) AS selected, warned / customers AS warned_share,
-            selected / customers AS selected_share
+            count(*) FILTER (is_selected) AS selected
         FROM people UNPIVOT (band FOR attribute IN (gender, age_band))
-        GROUP BY attribute, band ORDER BY attribute, band
+        GROUP BY attribute, band
         """,
         alerts=alerts,
         features=features,

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pyarrow as pa
+
 from nudge_core import sql
 from nudge_core.alerts.selection import STATUSES
 
@@ -38,6 +40,26 @@ def rule_changes(now: Mapping[str, int], before: Mapping[str, int]) -> list[str]
     ] or ["No rule fired markedly more or less than last month."]
 
 
+def segment_tally(con: sql.Connection, alerts: sql.Table, segments: sql.Table, situation: sql.Table) -> pa.Table:
+    """Counts for each peer group's active customers. Those of several shards add up."""
+    return sql.query(
+        con,
+        """
+        WITH alerted AS (
+            SELECT customer_id, bool_or(kind = 'warning') AS is_warned, count(*) FILTER (status = 'selected') AS n
+            FROM alerts GROUP BY customer_id
+        )
+        SELECT segment, count(*) AS customers, count(*) FILTER (is_warned) AS warned,
+            coalesce(sum(n), 0)::BIGINT AS selected
+        FROM segments JOIN situation USING (customer_id) LEFT JOIN alerted USING (customer_id)
+        WHERE is_active GROUP BY segment
+        """,
+        alerts=alerts,
+        segments=segments,
+        situation=situation,
+    )
+
+
 def report_tables(con: sql.Connection, **tables: sql.Table) -> dict[str, Rows]:
     """Each has a bounded number of rows. `tables` are the month's, under their own names."""
     queries = {
@@ -53,15 +75,10 @@ def report_tables(con: sql.Connection, **tables: sql.Table) -> dict[str, Rows]:
             QUALIFY row_number() OVER (PARTITION BY min(story) ORDER BY count(*) DESC, rule) <= 3
             ORDER BY max(severity) DESC, count(*) DESC, rule LIMIT {ROWS_SHOWN}""",
         "by_segment": """
-            WITH alerted AS (
-                SELECT customer_id, bool_or(kind = 'warning') AS is_warned, count(*) FILTER (status = 'selected') AS n
-                FROM alerts GROUP BY customer_id
-            )
-            SELECT segment, name, count(*) AS customers, count(*) FILTER (is_warned) / count(*) AS warned,
-                coalesce(sum(n), 0) AS selected
-            FROM segments JOIN segment_profiles USING (segment) JOIN situation USING (customer_id)
-                LEFT JOIN alerted USING (customer_id)
-            WHERE is_active GROUP BY segment, name ORDER BY segment""",
+            SELECT segment, name, sum(tally.customers) AS customers, sum(warned) / sum(tally.customers) AS warned,
+                sum(selected) AS selected
+            FROM segment_tally AS tally JOIN segment_profiles USING (segment)
+            GROUP BY segment, name ORDER BY segment""",
         "queue": f"""
             SELECT *, strftime("timestamp", '%d\u00a0%b') AS day
             FROM transaction_anomalies ORDER BY rank LIMIT {ROWS_SHOWN}""",

@@ -7,7 +7,7 @@ from nudge_core.alerts import firing, selection
 from nudge_core.alerts.messages import write_messages
 from nudge_core.alerts.rules import load_rules
 from nudge_core.reporting import plots
-from nudge_core.reporting.audit import audit_alerts
+from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -50,11 +50,12 @@ def _alerts(build: Build) -> Facts:
             else None
         )
         alerts = selection.identify(shard.con, written, month)
-        return {"alerts": selection.select_alerts(shard.con, alerts, month, config.alerts, told, opt_outs)}
+        alerts = selection.select_alerts(shard.con, alerts, month, config.alerts, told, opt_outs)
+        return {"alerts": alerts, "alert_audit": audit_alerts(shard.con, alerts, shard.table("features"))}
 
     build.save_shards(make)
+    build.combine("alert_audit", TOTAL_AUDIT)
     alerts = build.everyone.table("alerts")
-    build.save(alert_audit=audit_alerts(build.con, alerts, build.everyone.table("features")))
     warned = checks.total(build, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
     active = checks.total(build, "situation", "count(*) FILTER (is_active)")
     by_rule = dict(alerts.aggregate("rule, count(*)").order("rule").fetchall())

@@ -121,12 +121,10 @@ def _recurring_payments(build: Build) -> Facts:
         history, repeats = recurring.follow_month(shard.con, transactions, earlier, month, taxonomy)
         return {"merchant_history": history, **repeats}
 
-    repeats = build.save_shards(follow, unsaved="merchant_repeats")
+    build.save_shards(follow)
+    build.combine("merchant_repeats", recurring.TOTAL_REPEATS)
     build.save_shards(
         lambda s: {"recurring_payments": recurring.recurring_payments(s.con, s.table("merchant_history"))}
-    )
-    build.save(
-        merchant_repeats=sql.query(build.con, recurring.TOTAL_REPEATS, merchant_repeats=pa.concat_tables(repeats))
     )
     return {"new": checks.total(build, "recurring_payments", "count(*) FILTER (is_new)")}
 

@@ -1,7 +1,6 @@
 """Staged source rows to `rejected_rows`, `transactions` and `customers`."""
 
 import math
-import shutil
 from dataclasses import asdict
 from datetime import date
 from pathlib import Path
@@ -19,12 +18,12 @@ from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.build import Build, Tables, shard_ranges
+from nudge_dagster.pipeline.scatter import scatter
 from nudge_dagster.pipeline.scope import Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.sources.parsing import CLEAN
 from nudge_dagster.sources.staging import digests_until
 from nudge_dagster.storage.files import digest, parquet_scan
-from nudge_dagster.storage.warehouse import BUCKETS
 
 # What one process handles within the default memory limit.
 ROWS_PER_SHARD = 4_000_000
@@ -47,35 +46,18 @@ def _source_settings(workspace: Workspace, month: date) -> object:
     return content, feed.model_dump(exclude={"accept"}), month in feed.accept
 
 
+def shard_count(rows: int, customers: int) -> int:
+    """A power of two, so that the shards of months of different sizes nest."""
+    return 1 << math.ceil(math.log2(max(rows / ROWS_PER_SHARD, customers / CUSTOMERS_PER_SHARD, 1)))
+
+
 def _staged_shards(build: Build) -> dict[tuple[int, int], list[Path]]:
     """Choose the month's number of shards, and give each one's staged files."""
-    staging, config = build.workspace.staging, build.config
+    staging = build.workspace.staging
     files = staging.files_of(build.month)
-    paths = staging.paths(files, build.month)
-    totals = [file.months[label(build.month)] for file in files]
-    size = max(
-        sum(t["rows"] for t in totals) / ROWS_PER_SHARD, sum(t["customers"] for t in totals) / CUSTOMERS_PER_SHARD, 1
-    )
-    # A power of two, so that the shards of months of different sizes nest.
-    build.shards = shard_ranges(config.scale.shards or 2 ** math.ceil(math.log2(size)))
-    return _scatter(build, paths) if paths and len(build.shards) > 1 else dict.fromkeys(build.shards, paths)
-
-
-def _scatter(build: Build, paths: list[Path]) -> dict[tuple[int, int], list[Path]]:
-    """Split the month by shard in one pass, so that no shard has to read the others' rows."""
-    folder = build.workspace.warehouse.scratch / f"scattered-{label(build.month)}"
-    if not (folder / "done").exists():
-        for other in folder.parent.glob("scattered-*"):
-            shutil.rmtree(other)
-        shard = f"{sql.CUSTOMER_BUCKET} * {len(build.shards)} // {BUCKETS}"
-        build.con.execute(
-            f"""COPY (
-                    SELECT COLUMNS(lambda c: c <> 'is_clean'), {shard} AS shard, reason IS NULL AS is_clean
-                    FROM {parquet_scan(paths)}
-                ) TO {sql.literal(str(folder))} (FORMAT parquet, PARTITION_BY (shard, is_clean))"""
-        )
-        (folder / "done").touch()
-    return {buckets: sorted(folder.glob(f"shard={index}/*/*.parquet")) for index, buckets in enumerate(build.shards)}
+    rows, customers = (sum(file.months[label(build.month)][n] for file in files) for n in ("rows", "customers"))
+    build.shards = shard_ranges(build.config.scale.shards or shard_count(rows, customers))
+    return scatter(build, "transactions", staging.paths(files, build.month), "reason IS NULL")
 
 
 def _staged_rows(shard: Scope, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:
@@ -124,7 +106,7 @@ def _customer_settings(workspace: Workspace, month: date) -> object:
 
 def _customers(build: Build) -> Facts:
     month, staging, warehouse = build.month, build.workspace.staging, build.workspace.warehouse
-    paths = staging.paths(staging.customers)
+    staged = scatter(build, "customers", staging.paths(staging.customers))
     mapping = digest(build.config.customers)
     # An undated file describes people as they are today, so a month keeps what it was first made with.
     stored = warehouse.entries(month).get("customers")
@@ -136,6 +118,7 @@ def _customers(build: Build) -> Facts:
     )
 
     def make(shard: Scope) -> Tables:
+        paths = staged[shard.buckets]
         attributes = shard.con.sql(f"FROM {parquet_scan(paths)}") if paths else None
         kept = shard.con.sql(shard.scan(frozen)) if frozen else None
         transactions = shard.table("transactions")

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import click
+import duckdb
 import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.alerts.firing import unmet_conditions
 from nudge_core.alerts.rules import Rule
-from nudge_core.errors import MissingInputError, NudgeError
+from nudge_core.errors import NudgeError
 from nudge_core.months import label, month_range, shift
 from nudge_dagster.assets.alerts import rule_sources
 from nudge_dagster.config import Project, load_project
@@ -29,10 +30,7 @@ SCORES_SHOWN = 6
 
 def _open_month(con: sql.Connection, project: Project, month: date | None) -> Scope:
     warehouse = Warehouse(project.warehouse)
-    made = [m for m in warehouse.months() if "alerts" in warehouse.entries(m)]
-    if not made or (month and month not in made):
-        raise MissingInputError(f"There are no alerts{f' for {label(month)}' if month else ''} yet. Run `nudge run`.")
-    month = month or made[-1]
+    month = warehouse.month_of_alerts("alerts", month)
     inputs: Inputs = {}
     for stored in month_range(shift(month, 1 - project.config.window_months), month):
         for entry in warehouse.entries(stored).values():
@@ -82,7 +80,10 @@ def _verdict(con: sql.Connection, rule: Rule, alerts: pd.DataFrame, sources: dic
         return f"fired, {status}" + ("" if pd.isna(reason) else f": {reason}")
     if not rule.enabled:
         return "switched off"
-    cases = unmet_conditions(con, rule, sources)
+    try:
+        cases = unmet_conditions(con, rule, sources)
+    except duckdb.BinderException:
+        return "did not fire; it now asks for a figure that this month was made without"
     if cases is None:
         return f"did not fire: no {rule.source.replace('_', ' ')}"
     if not all(cases):

@@ -37,10 +37,7 @@ class Delivery:
 def _month_to_send(workspace: Workspace, month: date | None) -> date:
     """Alerts are sent only while the sources still stand as they were: a restated month may say something else."""
     warehouse = workspace.warehouse
-    made = [m for m in warehouse.months() if "outbox" in warehouse.entries(m)]
-    if not made or (month and month not in made):
-        raise DeliveryError(f"There are no alerts{f' for {label(month)}' if month else ''} yet. Run `nudge run` first.")
-    month = month or made[-1]
+    month = warehouse.month_of_alerts("outbox", month)
     freshness = Freshness(workspace, monthly_assets(workspace.config))
     alerts = warehouse.entries(month)["alerts"]
     basis = freshness.current("anomaly_scores", month)

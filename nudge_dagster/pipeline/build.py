@@ -20,7 +20,7 @@ from nudge_dagster.pipeline.asset import Facts
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import write_parquet
+from nudge_dagster.storage.files import parquet_scan, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 
@@ -50,10 +50,8 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
     return files
 
 
-def _save_shard(make: Callable[[Scope], Tables], unsaved: str | None, shard: Scope) -> tuple[list[StoredFile], Any]:
-    tables = dict(make(shard))
-    rest = tables.pop(unsaved) if unsaved else None
-    return _write(shard, tables, shard.buckets), rest
+def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFile]:
+    return _write(shard, make(shard), shard.buckets)
 
 
 @dataclass(frozen=True)
@@ -130,13 +128,20 @@ class Build:
         task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
         return mapper.map(task, self.shards)
 
-    def save_shards(self, make: Callable[[Scope], Tables], unsaved: str | None = None) -> list[Any]:
-        """Save tables that have a `customer_id`, a file for each shard. Each shard's `unsaved` table is returned."""
-        results = self.each_shard(partial(_save_shard, make, unsaved))
-        self._keep([file for files, _ in results for file in files])
-        return [rest for _, rest in results]
+    def save_shards(self, make: Callable[[Scope], Tables]) -> None:
+        """Save tables that have a `customer_id`, a file for each shard."""
+        self._keep([file for files in self.each_shard(partial(_save_shard, make)) for file in files])
 
-    def save(self, **tables: sql.Table) -> None:
+    def combine(self, table: str, text: str) -> None:
+        """Replace what the shards saved as `table`, which isn't by customer, with a query over all their rows."""
+        parts = self._inputs.pop((table, self.month))
+        paths = [self.workspace.warehouse.path(self.month, file) for file in parts]
+        self.save(**{table: sql.Query(text, {table: self.con.sql(f"FROM {parquet_scan(paths)}")})})
+        self.files = [file for file in self.files if file not in parts]
+        for path in paths:
+            path.unlink()
+
+    def save(self, **tables: sql.Table | sql.Query) -> None:
         """Save small tables that aren't split by customer."""
         self._keep(_write(self.everyone, tables, None))
 

@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from nudge_core.errors import WarehouseError
+from nudge_core.errors import MissingInputError, WarehouseError
 from nudge_core.months import label, parse_month
 from nudge_dagster.storage.files import checksum, flush, private_folder, write_atomically
 from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
@@ -97,6 +97,15 @@ class Warehouse:
 
     def months(self) -> list[date]:
         return sorted(parse_month(path.parent.name) for path in self.root.glob("months/*/manifest.json"))
+
+    def month_of_alerts(self, asset: str, month: date | None) -> date:
+        """`month`, or else the latest one, provided that `asset` (the alerts or their outbox) has been made for it."""
+        made = [stored for stored in self.months() if asset in self.entries(stored) and month in (None, stored)]
+        if not made:
+            raise MissingInputError(
+                f"There are no alerts{f' for {label(month)}' if month else ''} yet. Run `nudge run`."
+            )
+        return made[-1]
 
     def entries(self, month: date) -> dict[str, Entry]:
         if month not in self._manifests:

@@ -1,0 +1,54 @@
+"""Wall time and peak memory of whole processes, and of the assets that a run made."""
+
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+import psutil
+
+from nudge_dagster.storage.warehouse import Warehouse
+
+
+@dataclass
+class Measured:
+    seconds: float = 0.0
+    megabytes: float = 0.0
+    samples: list[tuple[float, float]] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
+
+
+def measure(command: Sequence[object], folder: Path) -> Measured:
+    """Memory is the resident size, read fifty times a second."""
+    started, result = time.time(), Measured()
+    process = psutil.Popen([str(part) for part in command], cwd=folder, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            result.samples.append((time.time(), process.memory_info().rss / 1e6))
+        time.sleep(0.02)
+    if process.returncode:
+        raise SystemExit(f"{command} failed")
+    result.seconds, result.megabytes = time.time() - started, max(size for _, size in result.samples)
+    return result
+
+
+def show_stages(folder: Path, months: Sequence[date], run: Measured, most: int = 12) -> None:
+    """Assets that are made aside overlap the others, so the times add up to more than the run's."""
+    warehouse, seconds, megabytes, began = Warehouse(folder / "warehouse"), {}, {}, time.time()
+    for month in months:
+        for asset, entry in warehouse.entries(month).items():
+            end, took = max(file.modified_ns for file in entry.files) / 1e9, entry.facts["seconds"]
+            seconds[asset], began = seconds.get(asset, 0) + took, min(began, end - took)
+            during = [size for moment, size in run.samples if end - took <= moment <= end + 0.02]
+            megabytes[asset] = max([megabytes.get(asset, 0), *during])
+    start = max(size for moment, size in run.samples if moment <= began)
+    print(f"    {'start-up and reading files':<28}{began - run.samples[0][0]:8.2f} s {start:8,.0f} MB")
+    ranked = sorted(seconds, key=seconds.get, reverse=True)
+    for asset in ranked[:most]:
+        print(f"    {asset:<28}{seconds[asset]:8.2f} s {megabytes[asset]:8,.0f} MB")
+    print(f"    {f'{len(ranked[most:])} other assets':<28}{sum(seconds[asset] for asset in ranked[most:]):8.2f} s")
