@@ -154,13 +154,22 @@ def merchant_repeats(con: sql.Connection, this_month: sql.Table) -> pa.Table:
     )
 
 
-def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table | None) -> pa.Table:
+def repeated_charges(
+    con: sql.Connection, transactions: sql.Table, charges: sql.Table, earlier: sql.Table | None
+) -> pa.Table:
     """One row for each set of equal charges on one day, with what is needed to tell a mistake from a habit."""
     return sql.query(
         con,
         """
         WITH repeats AS (SELECT * FROM charges WHERE is_repeat AND NOT is_one_order),
         repeated_before AS (SELECT customer_id, merchant, last_repeat FROM earlier WHERE last_repeat IS NOT NULL),
+        -- Without clock times, only the rest of the day tells a slip at the till from a day of buying there.
+        untimed AS (SELECT customer_id, merchant, price, last_at FROM repeats WHERE last_at::TIME = TIME '00:00'),
+        beside AS (
+            SELECT t.customer_id, t.merchant, price, count(*) AS others FROM transactions AS t JOIN untimed AS u
+                ON t.customer_id = u.customer_id AND t.merchant = u.merchant AND "timestamp" = last_at
+            WHERE amount < 0 AND amount <> -price GROUP BY t.customer_id, t.merchant, price
+        ),
         habits AS (
             SELECT customer_id, count(DISTINCT merchant) - 1 AS other_merchants_repeated FROM (
                 SELECT customer_id, merchant FROM repeats
@@ -170,9 +179,11 @@ def repeated_charges(con: sql.Connection, charges: sql.Table, earlier: sql.Table
         SELECT customer_id, merchant, repeats.category, repeats.price, repeats.charges, refunds,
             last_at::DATE AS charge_date, date_diff('minute', first_at, last_at) AS minutes_apart,
             count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat IS NOT NULL)::INTEGER
-                AS own_other_repeats, other_merchants_repeated
+                AS own_other_repeats, other_merchants_repeated, coalesce(others, 0) AS other_charges_that_day
         FROM repeats JOIN habits USING (customer_id) LEFT JOIN repeated_before USING (customer_id, merchant)
+            LEFT JOIN beside USING (customer_id, merchant, price)
         """,
+        transactions=transactions,
         charges=charges,
         earlier=con.sql(NO_STATE) if earlier is None else earlier,
     )
@@ -185,7 +196,7 @@ def follow_month(
     equal = equal_charges(con, transactions, taxonomy)
     this_month = merchant_months(con, transactions, equal, taxonomy)
     return follow_merchants(con, this_month, history, month), {
-        "repeated_charges": repeated_charges(con, equal, history),
+        "repeated_charges": repeated_charges(con, transactions, equal, history),
         "merchant_repeats": merchant_repeats(con, this_month),
     }
 

@@ -56,6 +56,8 @@ FACTS = [
     *[("charged_twice", "2025-12-09 12:00", -84.5, "food", "Bistro")] * 2,
     *[("refunded", "2025-12-09 12:00", amount, "food", "Diner") for amount in (-70, -70, 70)],
     *((f"plain{i}", "2025-12-09 12:00", -40, "transport", "Rail") for i in range(5) for _ in range(2)),
+    *[("fees", "2025-12-09", amount, "food", "Market") for amount in (-60, -60, -25)],
+    *[("subscriber", "2025-12-09", -61, "food", "Grocer")] * 2,
     ("fees", "2025-12-09", -95, "fees_taxes", None),
 ]
 
@@ -119,6 +121,7 @@ def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
 def test_facts_and_their_words(alerts):
     assert alerts.query("kind == 'fact'").message.str.split(r"\. [A-Z]").str[0].to_dict() == {
         ("charged_twice", "duplicate_charge"): "Bistro charged you R$84.50 twice on December 9, 2025",
+        ("subscriber", "duplicate_charge"): "Grocer charged you R$61.00 twice on December 9, 2025",
         ("fees", "fees_paid"): "Fees and taxes cost you R$95.00 in December 2025",
         (
             "price_rise",
