@@ -24,9 +24,9 @@ def monthly_ledger(con: sql.Connection, transactions: sql.Table, taxonomy: Taxon
             FROM transactions
         )
         SELECT customer_id, category, sum(amount) AS amount, sum(on_card) AS card_amount,
-            greatest(-min(on_card) - sum(greatest(on_card, 0)), 0) AS largest_card_purchase,
             count(*) AS transactions, sum(is_purchase::INTEGER)::BIGINT AS purchases,
-            -sum(if(is_purchase, amount, 0)) AS purchased
+            -sum(if(is_purchase, amount, 0)) AS purchased,
+            greatest(-min(on_card) - sum(greatest(on_card, 0)), 0) AS largest_card_purchase
         FROM rows GROUP BY customer_id, category
         """,
         transactions=transactions,
@@ -63,7 +63,9 @@ def activity(con: sql.Connection, transactions: sql.Table, purchases: Purchases,
             SELECT customer_id, list_sort(list(DISTINCT order_id)) AS order_ids
             FROM transactions WHERE order_id IS NOT NULL AND {_is_purchase(taxonomy)} GROUP BY customer_id
         )
-        SELECT *, purchases_without_order + coalesce(len(order_ids), 0) AS frequency
+        SELECT customer_id, purchases, purchased, purchases_without_order, order_ids,
+            purchases_without_order + coalesce(len(order_ids), 0) AS frequency, breadth, last_purchase,
+            timing.* EXCLUDE (customer_id, breadth)
         FROM totals LEFT JOIN orders USING (customer_id) JOIN timing USING (customer_id)
         """,
         transactions=transactions,

@@ -15,15 +15,21 @@ GROUPS = ("money", "shares", "demographics")
 AUTO_NEEDS = "coverage >= 0.9 and clusters >= 3 and largest_share <= 0.7 and stability >= 0.6"
 
 
-def kruskal_wallis(values: Array, labels: Array) -> tuple[float, float, float]:
-    """H, its p-value, and epsilon-squared: the share of the variance in ranks that the clusters explain."""
+def kruskal_wallis(values: Array, labels: Array) -> Array:
+    """For each column: H, its p-value, and epsilon-squared, the share of the ranks' variance that clusters explain."""
     from scipy.stats import kruskal
 
-    values, labels = values[~np.isnan(values)], labels[~np.isnan(values)]
-    if len(np.unique(labels)) < 2 or not np.ptp(values):
-        return np.nan, np.nan, np.nan
-    result = kruskal(*(values[labels == label] for label in np.unique(labels)))
-    return float(result.statistic), float(result.pvalue), float(result.statistic) / (len(values) - 1)
+    results = np.full((values.shape[1], 3), np.nan)
+    alike: dict[bytes, list[int]] = {}  # columns that lack the same rows are tested in one call
+    for column, is_missing in enumerate(np.isnan(values.T)):
+        alike.setdefault(is_missing.tobytes(), []).append(column)
+    for columns in map(np.array, alike.values()):
+        known = ~np.isnan(values[:, columns[0]])
+        own, clusters = values[known], labels[known]
+        if len(np.unique(clusters)) > 1 and len(varied := columns[np.ptp(own[:, columns], axis=0) > 0]):
+            h, p = kruskal(*(own[clusters == label][:, varied] for label in np.unique(clusters)), axis=0)
+            results[varied] = np.column_stack([h, p, h / (len(own) - 1)])
+    return results
 
 
 def chi_squared(values: pd.Series, labels: Array) -> tuple[float, float, float]:
@@ -39,11 +45,10 @@ def chi_squared(values: pd.Series, labels: Array) -> tuple[float, float, float]:
 
 def variable_tests(features: pd.DataFrame, labels: Mapping[str, Array]) -> pd.DataFrame:
     """One row for each algorithm and variable: how well the clusters separate it, noise left out."""
-    rows = []
+    rows, numeric = [], numeric_columns(features)
     for algorithm, found in labels.items():
         covered, clusters = features[found >= 0], found[found >= 0]
-        for column in numeric_columns(features):
-            result = kruskal_wallis(covered[column].to_numpy(dtype=float), clusters)
+        for column, result in zip(numeric, kruskal_wallis(covered[numeric].to_numpy(float), clusters), strict=True):
             rows.append((algorithm, column, variable_group(column), "kruskal_wallis", *result))
         for column in CATEGORICAL_DEMOGRAPHICS:
             rows.append((algorithm, column, "categorical", "chi_squared", *chi_squared(covered[column], clusters)))

@@ -119,7 +119,10 @@ def test_comparison_scores_agree_with_scikit_learn():
 
 
 def test_effect_sizes_by_hand():
-    h, p, epsilon = comparison.kruskal_wallis(np.arange(6.0), np.repeat([0, 1], 3))
+    values = np.column_stack([np.arange(6.0), np.ones(6), [np.nan, 1, 2, 3, 4, np.nan], np.full(6, np.nan)])
+    (h, p, epsilon), constant, gappy, absent = comparison.kruskal_wallis(values, np.repeat([0, 1], 3))
+    assert np.isnan([constant, absent]).all()
+    assert gappy[[0, 2]] == pytest.approx([2.4, 0.8])
     assert (h, epsilon, p) == pytest.approx((27 / 7, 27 / 35, stats.chi2.sf(27 / 7, 1)))
     chi, _, v = comparison.chi_squared(pd.Series(list("aaab" * 5 + "abbb" * 5)), np.repeat([0, 1], 20))
     assert (chi, v) == pytest.approx((10, 0.5))
