@@ -76,7 +76,9 @@ class Scope:
         """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
         paths, condition = self._own(self._files(table, [shift(self.month, -back)]))
         repeating = [column for column in columns if column != "transaction_id"]
-        rows = pa.concat_tables(pq.ParquetFile(path, read_dictionary=repeating).read(columns) for path in paths)
+        parts = [pq.ParquetFile(path, read_dictionary=repeating).read(columns) for path in paths]
+        # Without the files' own schemas, in which DuckDB marks as NOT NULL whatever it could tell was so.
+        rows = pa.concat_tables(pa.table(part.columns, part.column_names) for part in parts)
         if condition == "true":
             return rows
         customer = Coded.of(rows["customer_id"])

@@ -91,3 +91,14 @@ def test_a_bad_month_keeps_its_earlier_version_and_the_months_before_it_go_on(re
 
     configure(project, "[scale]", '[feed]\naccept = ["2025-05"]\n[scale]')
     assert "2025-05: 200 transactions" in nudge(project, "run")
+
+
+def test_shards_and_months_without_any_purchase(tmp_path):
+    (tmp_path / "t.csv").write_text("customer_id,timestamp,amount\na,2025-01-03,100\nb,2025-01-03,-5\na,2025-02-03,9\n")
+    (tmp_path / "nudge.toml").write_text(
+        'start_month = "2025-01"\ntransactions.path = "t.csv"\nsegmentation.algorithms = ["kmeans"]\nscale.shards = 3'
+    )
+    nudge(tmp_path, "run")
+    assert rows(tmp_path, "SELECT month(month), customer_id, value, purchases FROM habits ORDER BY 1") == [
+        (month, "b", "unclassified", 1) for month in (1, 2)
+    ]
