@@ -4,7 +4,7 @@ import math
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -123,10 +123,13 @@ class Build:
 
     def each_shard(self, work: Callable[[Scope], T]) -> list[T]:
         mapper = self.workspace.mapper
-        if self.shards == [EVERYONE] and mapper.client is None:
+        if mapper.client is not None:
+            task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
+            return mapper.map(task, self.shards)
+        if self.shards == [EVERYONE]:
             return [work(self.everyone)]
-        task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
-        return mapper.map(task, self.shards)
+        # A shard has a cache of its own, so that only one is in memory at a time.
+        return mapper.map(lambda buckets: work(replace(self._scope(buckets), cache={})), self.shards)
 
     def save_shards(self, make: Callable[[Scope], Tables]) -> None:
         """Save tables that have a `customer_id`, a file for each shard."""
