@@ -24,12 +24,14 @@ class Measured:
 
 
 def measure(command: Sequence[object], folder: Path) -> Measured:
-    """Memory is the resident size, read fifty times a second."""
+    """Memory is the resident size with that of any children, read fifty times a second."""
     started, result = time.time(), Measured()
     process = psutil.Popen([str(part) for part in command], cwd=folder, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
-            result.samples.append((time.time(), process.memory_info().rss / 1e6))
+            if len(result.samples) % 25 == 0:
+                children = process.children()
+            result.samples.append((time.time(), sum(each.memory_info().rss for each in (process, *children)) / 1e6))
         time.sleep(0.02)
     if process.returncode:
         raise SystemExit(f"{command} failed")

@@ -6,6 +6,7 @@ Margins are fixed because matplotlib's automatic layout draws a figure twice.
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 INK, MUTED, RULE = "#1f2933", "#66727f", "#dde2e7"
@@ -33,6 +34,7 @@ STYLE: dict[Any, Any] = {
     "ytick.major.size": 0,
     "legend.frameon": False,
 }
+_ONE_AT_A_TIME = Lock()  # matplotlib's settings are the whole process's
 
 
 def colour(segment: int) -> str:
@@ -51,10 +53,11 @@ def canvas(
     columns: int = 1, rows: int = 1, width: float = 6.4, height: float = 2.8, left: float = 0.85, right: float = 0.2
 ) -> Iterator[Drawing]:
     """Sizes and margins are in inches."""
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
+    with _ONE_AT_A_TIME:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
 
-    with rc_context(STYLE):
+    with _ONE_AT_A_TIME, rc_context(STYLE):
         figure = Figure((width, height))
         margins = {"left": left / width, "right": 1 - right / width, "top": 1 - 0.4 / height, "bottom": 0.6 / height}
         grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.32, "hspace": 0.55})

@@ -9,6 +9,7 @@ from nudge_core.arrays import Array
 from nudge_core.features.summary import CATEGORICAL_DEMOGRAPHICS
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.space import numeric_columns, variable_group
+from nudge_core.threads import in_threads
 
 GROUPS = ("money", "shares", "demographics")
 # What `auto` asks of peer groups before it looks at the silhouette.
@@ -69,8 +70,9 @@ def compare_algorithms(
     """
     covering = [found >= 0 for found in labels.values() if (found >= 0).any()]
     common = np.logical_and.reduce([np.ones(len(values), dtype=bool), *covering])
-    rows = []
-    for algorithm, found in labels.items():
+
+    def score(algorithm: str) -> dict[str, object]:
+        found = labels[algorithm]
         shares = np.unique(found[found >= 0], return_counts=True)[1] / max((found >= 0).sum(), 1)
         on_common = tuning.quality(values[common], found[common])
         row = {
@@ -88,8 +90,11 @@ def compare_algorithms(
             effects = tests[tests.algorithm == algorithm].groupby("variable_group").effect_size.mean()
             row |= {f"epsilon_squared_{group}": effects[group] for group in GROUPS}
             row["cramers_v"] = effects["categorical"]
-        rows.append(row)
-    return pd.DataFrame(rows).round(6)
+        return row
+
+    import sklearn.metrics  # noqa: F401  (two threads must not import it at once)
+
+    return pd.DataFrame(in_threads(score, labels)).round(6)
 
 
 def choose_algorithm(comparison: pd.DataFrame) -> str:

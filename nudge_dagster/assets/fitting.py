@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
+from functools import partial
+from typing import TypeVar
 
 import pandas as pd
 
@@ -17,6 +19,14 @@ from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts
 from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
+
+T = TypeVar("T")
+# Fitting it takes as long as a month's other assets together, so it is done beside them.
+SLOWEST = "hdbscan"
+
+
+def fitted(build: Build, algorithm: str, fit: Callable[[], T]) -> T:
+    return build.workspace.second_process.submit(fit).result() if algorithm == SLOWEST else fit()
 
 
 def side_settings(config: Config, month: date, *own: object) -> object:
@@ -54,7 +64,10 @@ def recluster(
         found = points(sample)
         found = replace(found, start=sample.segments_before(build.asset, pd.Series(found.ids)))
         search = plan["step"] == "search"
-        clustering = fit_clustering(found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed)
+        fit = partial(
+            fit_clustering, found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed
+        )
+        clustering = fitted(build, algorithm, fit)
     build.save(trials=trial_table(clustering).assign(asset=build.asset))
     for name, draw in clustering_plots(clustering, build.config.taxonomy.series).items():
         build.save_plot(name, draw, is_unchanged=plan["step"] == "assign")

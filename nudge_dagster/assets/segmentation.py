@@ -80,7 +80,8 @@ def _labels(algorithm: str, build: Build) -> Facts:
     clustering = fitting.recluster(build, plan, earlier, sample, points, algorithm, fixed)
     steadiness = earlier.get("stability", np.nan)
     if plan["step"] != "assign":
-        steadiness = stability(clustering, points(sample), config.seed) if plan["window_is_full"] else np.nan
+        refit = partial(stability, clustering, points(sample), config.seed)
+        steadiness = fitting.fitted(build, algorithm, refit) if plan["window_is_full"] else np.nan
     build.save_model({"clustering": clustering, "stability": steadiness})
     build.save_shards(lambda shard: {asset: label_table(clustering, points(shard))})
     return {**fitting.clustering_facts(plan, clustering), "stability": None if np.isnan(steadiness) else steadiness}
@@ -161,6 +162,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
+            aside=lambda build: name == fitting.SLOWEST and build.facts_of("feature_space")["step"] != "assign",
         )
 
     return [
@@ -175,7 +177,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             ),
             [checks.NO_DRIFT],
         ),
-        *map(labels, settings.algorithms),
+        *map(labels, sorted(settings.algorithms, key=lambda name: name != fitting.SLOWEST)),
         MonthlyAsset(
             "algorithm_comparison",
             "segmentation",

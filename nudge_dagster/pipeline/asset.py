@@ -49,7 +49,7 @@ class MonthlyAsset:
     """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on.
 
     A month that is made `aside` is left to a second thread until another asset needs it, to use the cores that
-    Python leaves idle. It must neither plot nor fit: those libraries set things for the whole process.
+    Python leaves idle. It must not fit in that thread: the libraries set things for the whole process.
     """
 
     name: str

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +23,7 @@ from nudge_dagster.storage.views import publish_views
 from nudge_dagster.storage.warehouse import Warehouse
 
 Progress = Callable[[str], None]
+IDLE_SECONDS = 60
 
 
 class Workspace:
@@ -40,6 +42,13 @@ class Workspace:
     @cached_property
     def opt_outs_digest(self) -> str:
         return digest(self.opt_outs.to_pydict())
+
+    @cached_property
+    def second_process(self) -> Executor:
+        """For a long fit that holds the interpreter's lock. It ends by itself once idle, also after a killed run."""
+        from loky import ProcessPoolExecutor
+
+        return self._resources.enter_context(ProcessPoolExecutor(1, timeout=IDLE_SECONDS))
 
     def connect_cluster(self) -> None:
         self.mapper = self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
