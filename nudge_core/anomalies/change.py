@@ -26,8 +26,9 @@ CARD_PRIOR_MONTHS = 20
 # However many peers have changed as well, a change of this many standard errors is not the norm.
 MAX_PEER_CENTRE = 0.5
 MAX_PEER_SCALE = 1.5
-# Someone far steadier than their peers is so by nature, not by luck.
+# Someone far steadier than their peers, or far more erratic, is so by nature and not by luck.
 MAX_PRIOR_FACTOR = 4
+MIN_OWN_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, 
         own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
         prior = np.minimum(reference.noise, MAX_PRIOR_FACTOR * np.maximum(own_noise, MIN_NOISE))
         noise = np.sqrt((weight * own_noise**2 + prior_months * prior**2) / (weight + prior_months))
-        noise = np.maximum(np.maximum(noise, own_noise * is_income), MIN_NOISE)
+        noise = np.maximum(np.maximum(noise, own_noise * np.where(is_income, 1, MIN_OWN_SHARE)), MIN_NOISE)
         z = (lasting(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, weight)))
         return {
             "recent": arrays.mean(raw_recent),
