@@ -61,8 +61,10 @@ def slope_t(values: Array) -> Array:
 
 
 def squared_distances(points: Array, centres: Array) -> Array:
-    squares = (points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1)
-    return np.maximum(squares, 0)
+    squares = -2.0 * points @ centres.T
+    squares += (points**2).sum(axis=1)[:, None]
+    squares += (centres**2).sum(axis=1)
+    return np.maximum(squares, 0, out=squares)
 
 
 def bounded(count: int, limit: int, seed: int) -> Array:

@@ -21,12 +21,11 @@ from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
 
 T = TypeVar("T")
-# Fitting it takes as long as a month's other assets together, so it is done beside them.
-SLOWEST = "hdbscan"
 
 
-def fitted(build: Build, algorithm: str, fit: Callable[[], T]) -> T:
-    return build.workspace.second_process.submit(fit).result() if algorithm == SLOWEST else fit()
+def fitted(build: Build, fit: Callable[[], T]) -> T:
+    """A fit holds the interpreter's lock, so one that is made aside needs a process of its own."""
+    return build.workspace.second_process.submit(fit).result() if build.is_aside else fit()
 
 
 def side_settings(config: Config, month: date, *own: object) -> object:
@@ -67,7 +66,7 @@ def recluster(
         fit = partial(
             fit_clustering, found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed
         )
-        clustering = fitted(build, algorithm, fit)
+        clustering = fitted(build, fit)
     build.save(trials=trial_table(clustering).assign(asset=build.asset))
     for name, draw in clustering_plots(clustering, build.config.taxonomy.series).items():
         build.save_plot(name, draw, is_unchanged=plan["step"] == "assign")

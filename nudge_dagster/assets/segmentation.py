@@ -22,6 +22,7 @@ from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
 SERIES = "timeseries_kmeans"
+SLOWEST = "hdbscan"
 
 
 def coordinates_of(scope: Scope) -> Array:
@@ -59,6 +60,17 @@ def _feature_space(build: Build) -> Facts:
     }
 
 
+def _is_fitted_aside(algorithm: str, build: Build) -> bool:
+    """Only the slowest is worth starting a process for, and its search outlasts all the month's other assets.
+
+    Its refit doesn't, so the algorithms that the alerts don't wait for join it then.
+    """
+    settings, step = build.config.segmentation, build.facts_of("feature_space")["step"]
+    if algorithm == SLOWEST:
+        return step != "assign"
+    return step == "refit" and SLOWEST in settings.algorithms and algorithm not in (settings.peer_algorithm, SERIES)
+
+
 def _labels(algorithm: str, build: Build) -> Facts:
     config, sample, earlier, asset = build.config, build.sample("features"), build.earlier_model(), build.asset
     plan, months = build.model("feature_space")["plan"], build.window()
@@ -81,7 +93,7 @@ def _labels(algorithm: str, build: Build) -> Facts:
     steadiness = earlier.get("stability", np.nan)
     if plan["step"] != "assign":
         refit = partial(stability, clustering, points(sample), config.seed)
-        steadiness = fitting.fitted(build, algorithm, refit) if plan["window_is_full"] else np.nan
+        steadiness = fitting.fitted(build, refit) if plan["window_is_full"] else np.nan
     build.save_model({"clustering": clustering, "stability": steadiness})
     build.save_shards(lambda shard: {asset: label_table(clustering, points(shard))})
     return {**fitting.clustering_facts(plan, clustering), "stability": None if np.isnan(steadiness) else steadiness}
@@ -162,7 +174,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
-            aside=lambda build: name == fitting.SLOWEST and build.facts_of("feature_space")["step"] != "assign",
+            aside=partial(_is_fitted_aside, name),
         )
 
     return [
@@ -177,7 +189,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             ),
             [checks.NO_DRIFT],
         ),
-        *map(labels, sorted(settings.algorithms, key=lambda name: name != fitting.SLOWEST)),
+        *map(labels, sorted(settings.algorithms, key=lambda name: name != SLOWEST)),
         MonthlyAsset(
             "algorithm_comparison",
             "segmentation",

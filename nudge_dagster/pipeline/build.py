@@ -83,6 +83,7 @@ class Build:
         self.workspace, self.config, self.con = workspace, workspace.config, workspace.con
         self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
         self.root = workspace.warehouse.root
+        self.is_aside = False
         self.files: list[StoredFile] = []
         self.facts: Facts = {}
         self._inputs: Inputs = {}

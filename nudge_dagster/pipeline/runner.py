@@ -87,7 +87,7 @@ class _Run:
                 if prepared := self._prepare(outcome, cache):
                     build, make = prepared[0], partial(_make, *prepared, outcome)
                     if asset.aside(build):
-                        build.con = sql.cursor(workspace.con)
+                        build.con, build.is_aside = sql.cursor(workspace.con), True
                         aside[asset.name] = outcome, self.lane.submit(make).result
                         continue
                     self._publish(outcome, make)

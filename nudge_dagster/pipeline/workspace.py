@@ -45,10 +45,11 @@ class Workspace:
 
     @cached_property
     def second_process(self) -> Executor:
-        """For a long fit that holds the interpreter's lock. It ends by itself once idle, also after a killed run."""
+        """For fits, which hold the interpreter's lock. It ends by itself once idle, also after a killed run."""
         from loky import ProcessPoolExecutor
 
-        return self._resources.enter_context(ProcessPoolExecutor(1, timeout=IDLE_SECONDS))
+        pool = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})  # as in `make_months`
+        return self._resources.enter_context(pool)
 
     def connect_cluster(self) -> None:
         self.mapper = self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))

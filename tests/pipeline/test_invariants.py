@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from nudge_dagster.assets import fitting
+from nudge_dagster.assets import segmentation
 from nudge_dagster.storage.warehouse import Warehouse
 from tests.pipeline.projects import configure, contents, copy_sources, months_of, nudge, rows, stored_files
 
@@ -35,8 +35,8 @@ def test_a_rerun_is_the_same_and_an_undated_customers_file_restates_nothing(refe
 
 
 def test_a_fit_in_the_second_process_is_the_same(reference, project, monkeypatch):
-    monkeypatch.setattr(fitting, "SLOWEST", "kmeans")  # UMAP would take a minute to compile there
-    nudge(project, "run", "--month", "2025-03")
+    monkeypatch.setattr(segmentation, "SLOWEST", "kmeans")  # UMAP would take a minute to compile there
+    nudge(project, "run", "--from", "2025-02", "--to", "2025-03")
     assert contents(project) == contents(reference)
 
 
