@@ -2,11 +2,12 @@
 
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -37,6 +38,14 @@ def measure(command: Sequence[object], folder: Path) -> Measured:
         raise SystemExit(f"{command} failed")
     result.seconds, result.megabytes = time.time() - started, max(size for _, size in result.samples)
     return result
+
+
+def typical(run: Callable[[], Measured]) -> Measured:
+    """The median time and highest peak of three runs, or one run if it takes a minute. The samples are the last's."""
+    if (first := run()).seconds > 60:
+        return first
+    runs = [first, run(), run()]
+    return Measured(median(each.seconds for each in runs), max(each.megabytes for each in runs), runs[-1].samples)
 
 
 def show_stages(folder: Path, months: Sequence[date], run: Measured, most: int = 12) -> None:

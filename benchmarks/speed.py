@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.growing import grow_bank
-from benchmarks.processes import Measured, measure, show_stages
+from benchmarks.processes import Measured, measure, show_stages, typical
 from benchmarks.projects import BANK
 from nudge_core import sql
 from nudge_core.months import label, month_range, shift
@@ -65,8 +65,8 @@ def routine_month(folder: Path) -> Measured:
 
 
 def routine(folder: Path, customers: int, baseline: Path | None) -> None:
-    ours, source = routine_month(folder), f"transactions/{label(ROUTINE)}.parquet"
-    floor = measure([sys.executable, "-c", FLOOR, source, "floor.parquet"], folder)
+    ours, source = typical(lambda: routine_month(folder)), f"transactions/{label(ROUTINE)}.parquet"
+    floor = typical(lambda: measure([sys.executable, "-c", FLOOR, source, "floor.parquet"], folder))
     facts = {asset: entry.facts for asset, entry in Warehouse(folder / "warehouse").entries(ROUTINE).items()}
     steps = {each["step"] for each in facts.values() if "step" in each}
     rows, shards = facts["transactions"]["volume"]["rows"], facts["transactions"]["shards"]
@@ -76,7 +76,7 @@ def routine(folder: Path, customers: int, baseline: Path | None) -> None:
     show_stages(folder, [ROUTINE], ours)
     print(f"  the report took {facts['report']['seconds']:.2f} s")
     if baseline:
-        plain = measure([sys.executable, baseline, ".", label(ROUTINE)], folder)
+        plain = typical(lambda: measure([sys.executable, baseline, ".", label(ROUTINE)], folder))
         speed, memory = plain.seconds / ours.seconds, ours.megabytes / plain.megabytes
         print(f"  baseline {plain}: {speed:.1f}x as fast, in {memory:.1%} of its memory")
 
@@ -114,9 +114,8 @@ def backfill(root: Path, baseline: Path | None) -> None:
     )
     show_stages(folder, YEAR, ours)
     if baseline:
-        study, plain = (
-            measure([sys.executable, baseline, ".", "2025-12", *more], folder) for more in (["--study"], [])
-        )
+        command = [sys.executable, baseline, ".", label(YEAR[-1])]
+        study, plain = measure([*command, "--study"], folder), typical(lambda: measure(command, folder))
         ratio = (study.seconds + 11 * plain.seconds) / ours.seconds
         print(f"  baseline --study {study}, routine {plain}: the backfill is {ratio:.1f}x as fast")
 
@@ -168,7 +167,7 @@ def interfaces(root: Path, _: Path | None) -> None:
     year = measure(RUN_YEAR, text)
     print(f"A 12-month backfill from one CSV of {(text / 'transactions/2025.csv').stat().st_size / 1e6:.0f} MB: {year}")
     show_stages(text, YEAR, year, most=0)
-    print(f"A month from CSV: {routine_month(text)}")
+    print(f"A month from CSV: {typical(lambda: routine_month(text))}")
 
 
 PARTS = {"backfill": backfill, "routine": routines, "large": large, "interfaces": interfaces}
