@@ -36,7 +36,7 @@ def test_a_rerun_is_the_same_and_an_undated_customers_file_restates_nothing(refe
 
 def test_a_fit_in_the_second_process_is_the_same(reference, project, monkeypatch):
     monkeypatch.setattr(segmentation, "SLOWEST", "kmeans")  # UMAP would take a minute to compile there
-    nudge(project, "run", "--from", "2025-02", "--to", "2025-03")
+    nudge(project, "run", "--month", "2025-02")
     assert contents(project) == contents(reference)
 
 
