@@ -116,7 +116,7 @@ def _execute(
     except NudgeError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     yield from _check_results(context, keys, findings)
-    _raise_failures(failures)
+    _raise_failures(sorted(failures, key=lambda outcome: (outcome.month, outcome.asset.name)))
 
 
 def _check_results(

@@ -4,20 +4,23 @@ from nudge_dagster.assets import alerts, anomalies, features, ingest, reporting,
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import MonthlyAsset
 
+# The review queue frees the month's purchases from memory. The other two end the longest chains of work.
+URGENT = ("transaction_anomalies", f"labels_{segmentation.SLOWEST}", "alerts")
+
 
 def monthly_assets(config: Config) -> list[MonthlyAsset]:
-    """Every asset, each after those that it needs."""
+    """Every asset, each after those that it needs, and the more urgent first."""
     groups = (ingest, features, segmentation, side_segments, anomalies, alerts, reporting)
-    assets = [asset for group in groups for asset in group.assets(config)]
+    assets = {asset.name: asset for group in groups for asset in group.assets(config)}
+    ordered: dict[str, MonthlyAsset] = {}
 
-    def take(name: str) -> MonthlyAsset:
-        return assets.pop([asset.name for asset in assets].index(name))
+    def add(name: str) -> None:
+        if name in assets and name not in ordered:
+            for need in assets[name].needs:
+                if not need.back:
+                    add(need.asset)
+            ordered[name] = assets[name]
 
-    # The review queue follows the ledger at once, so that the purchases which they share needn't stay in memory.
-    review = take("transaction_anomalies")
-    assets.insert([asset.name for asset in assets].index("monthly_ledger") + 1, review)
-    # The comparison waits for the slowest fit, so all that can goes before it.
-    comparison = take("algorithm_comparison")
-    needs_it = [any(need.asset == comparison.name for need in asset.needs) for asset in assets]
-    assets.insert(needs_it.index(True), comparison)
-    return assets
+    for name in (*URGENT, *assets):
+        add(name)
+    return list(ordered.values())

@@ -15,7 +15,7 @@ from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import habits_of, panel_needs, panel_of, purchases_of
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -108,11 +108,12 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [
                 Need("transactions"),
                 Need("customers"),
+                Need("monthly_ledger", optional=True, stamped=False),  # only so that the purchases are coded once
                 Need("fingerprints", back=1),
                 Need("transaction_anomalies", back=1),
             ],
             lambda _, month: fitting.side_settings(config, month, config.review),
-            aside=lambda build: _plan_review(build)["step"] == "assign",
+            lanes=lambda build: main_if(_plan_review(build)["step"] != "assign"),
         ),
         MonthlyAsset(
             "anomaly_scores",
@@ -122,6 +123,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [*panel_needs(config), *map(Need, groups), Need("anomaly_scores", back=1)],
             lambda *_: (config.alerts.rule_set, config.anomalies),
             [checks.SCORES_ARE_NUMBERS],
+            lambda build: main_if(build.facts_of("segments")["is_new_fit"]),
         ),
         MonthlyAsset(
             "outliers",

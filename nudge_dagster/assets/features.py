@@ -16,7 +16,7 @@ from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -171,7 +171,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 Need("fingerprints", back=1),
             ],
             lambda _, month: side_settings(config, month, config.lifestyle.window_months),
-            aside=lambda build: _plan_mix(build)["step"] == "assign",
+            lanes=lambda build: main_if(_plan_mix(build)["step"] != "assign"),
         ),
         MonthlyAsset(
             "recurring_payments",
@@ -179,6 +179,5 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
             [Need("transactions"), Need("recurring_payments", back=1)],
-            aside=lambda _: True,
         ),
     ]

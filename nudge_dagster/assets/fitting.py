@@ -16,7 +16,7 @@ from nudge_core.segmentation.clustering import fit_clustering, trial_table
 from nudge_core.segmentation.identity import match_segments, no_changes, settle
 from nudge_core.segmentation.schedule import plan_fit
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
 
@@ -24,8 +24,8 @@ T = TypeVar("T")
 
 
 def fitted(build: Build, fit: Callable[[], T]) -> T:
-    """A fit holds the interpreter's lock, so one that is made aside needs a process of its own."""
-    return build.workspace.second_process.submit(fit).result() if build.is_aside else fit()
+    """A fit holds the interpreter's lock, so one in the side lane needs a process of its own."""
+    return build.workspace.second_process.submit(fit).result() if build.lane is Lane.SIDE else fit()
 
 
 def side_settings(config: Config, month: date, *own: object) -> object:

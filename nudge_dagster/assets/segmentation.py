@@ -17,7 +17,7 @@ from nudge_dagster import checks
 from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import panel_needs, panel_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import EITHER, Facts, Lane, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -60,15 +60,13 @@ def _feature_space(build: Build) -> Facts:
     }
 
 
-def _is_fitted_aside(algorithm: str, build: Build) -> bool:
-    """Only the slowest is worth starting a process for, and its search outlasts all the month's other assets.
-
-    Its refit doesn't, so the algorithms that the alerts don't wait for join it then.
-    """
-    settings, step = build.config.segmentation, build.facts_of("feature_space")["step"]
+def _label_lanes(algorithm: str, build: Build) -> Lane:
+    """Only the slowest is worth starting a process for. Others may then use it, unless they compile in each process."""
+    if build.facts_of("feature_space")["step"] == "assign":
+        return EITHER
     if algorithm == SLOWEST:
-        return step != "assign"
-    return step == "refit" and SLOWEST in settings.algorithms and algorithm not in (settings.peer_algorithm, SERIES)
+        return Lane.SIDE
+    return main_if(algorithm == SERIES or SLOWEST not in build.config.segmentation.algorithms)
 
 
 def _labels(algorithm: str, build: Build) -> Facts:
@@ -174,7 +172,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
-            aside=partial(_is_fitted_aside, name),
+            lanes=partial(_label_lanes, name),
         )
 
     return [
@@ -188,6 +186,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 config, month, settings.scaling, settings.pca_variance, settings.max_drift
             ),
             [checks.NO_DRIFT],
+            lambda _: Lane.MAIN,
         ),
         *map(labels, sorted(settings.algorithms, key=lambda name: name != SLOWEST)),
         MonthlyAsset(
@@ -196,6 +195,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "The algorithms' scores in one space as of their last fit, with `variable_tests`.",
             _algorithm_comparison,
             [Need("features"), Need("feature_space"), *any_labels, Need("algorithm_comparison", back=1)],
+            lanes=lambda _: Lane.MAIN,
         ),
         MonthlyAsset(
             "segments",
@@ -212,6 +212,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             ],
             lambda *_: settings.min_margin,
             [checks.unique("segments", "customer_id")],
+            lambda _: Lane.MAIN,
         ),
         MonthlyAsset(
             "segment_profiles",

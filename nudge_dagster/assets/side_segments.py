@@ -17,7 +17,7 @@ from nudge_dagster import checks
 from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import habits_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import Facts, Lane, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -167,6 +167,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _rfm_segments,
             [Need("rfm"), Need("rfm_segments", back=1)],
             lambda _, month: fitting.side_settings(config, month, config.rfm, margin),
+            lanes=lambda _: Lane.MAIN,
         ),
         MonthlyAsset(
             "lifestyle_segments",
@@ -175,6 +176,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _lifestyle_segments,
             [Need("fingerprints"), Need("features"), Need("lifestyle_segments", back=1)],
             lambda *_: (config.lifestyle, margin),
+            lanes=lambda build: main_if(build.facts_of("fingerprints")["step"] != "assign"),
         ),
         MonthlyAsset(
             "segment_transitions",

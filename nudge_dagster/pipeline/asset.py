@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from enum import Flag, auto
 from typing import TYPE_CHECKING, Any
 
 from nudge_core.months import shift
@@ -14,6 +15,24 @@ if TYPE_CHECKING:
 Facts = dict[str, Any]
 # What `settings` returns for a month whose source files are gone: the stored month then stands as it is.
 ARCHIVED = object()
+
+
+class Lane(Flag):
+    """Two assets are made at a time, each in a thread, to use the cores that one leaves idle.
+
+    The libraries that fit set things for the whole process, so only the MAIN lane may call them. The SIDE lane is
+    served first, to keep it free for that.
+    """
+
+    SIDE = auto()
+    MAIN = auto()
+
+
+EITHER = Lane.SIDE | Lane.MAIN
+
+
+def main_if(is_fitting: object) -> Lane:
+    return Lane.MAIN if is_fitting else EITHER
 
 
 @dataclass(frozen=True)
@@ -46,11 +65,7 @@ class Check:
 
 @dataclass(frozen=True, eq=False)
 class MonthlyAsset:
-    """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on.
-
-    A month that is made `aside` is left to a second thread until another asset needs it, to use the cores that
-    Python leaves idle. It must not fit in that thread: the libraries set things for the whole process.
-    """
+    """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on."""
 
     name: str
     group: str
@@ -59,7 +74,7 @@ class MonthlyAsset:
     needs: Sequence[Need] = ()
     settings: Callable[["Workspace", date], object] = field(default=lambda workspace, month: None)
     checks: Sequence[Check] = ()
-    aside: Callable[["Build"], bool] = field(default=lambda build: False)
+    lanes: Callable[["Build"], Lane] = field(default=lambda build: EITHER)
 
     def needed(self, month: date, start: date) -> list[tuple[Need, date]]:
         return [(need, needed) for need in self.needs for needed in need.months_for(month, start)]

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.months import month_range, shift
-from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.engine import open_engine
@@ -80,10 +80,10 @@ class Build:
         entries: dict[tuple[str, date], Entry],
         cache: dict,
     ) -> None:
-        self.workspace, self.config, self.con = workspace, workspace.config, workspace.con
+        self.workspace, self.config, self.con = workspace, workspace.config, sql.cursor(workspace.con)
         self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
         self.root = workspace.warehouse.root
-        self.is_aside = False
+        self.lane: Lane | None = None
         self.files: list[StoredFile] = []
         self.facts: Facts = {}
         self._inputs: Inputs = {}
