@@ -140,7 +140,7 @@ def analyze(
         found, situation = evidence.weigh_evidence(grouped, judges, taxonomy)
         inputs = {**now, **window, "evidence": found, "situation": situation}
         inputs["recurring_payments"] = recurring.recurring_payments(con, now["merchant_history"])
-        fired = firing.fire_rules(con, rules, firing.rule_sources(con, taxonomy, **inputs))
+        fired = firing.fire_rules(con, rules, firing.rule_sources(taxonomy, **inputs))
         written = write_messages(fired, panel.customers, load_catalogs(settings, rules), settings, months[-1])
         alerts = selection.select_alerts(con, selection.identify(con, written, months[-1]), months[-1], settings)
         return Analysis(

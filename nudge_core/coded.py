@@ -4,6 +4,7 @@ Parquet stores such columns as dictionaries, so a table that was read that way i
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,12 @@ import pyarrow.compute as pc
 from nudge_core.arrays import Array
 
 MISSING = -1
+
+
+class Columns(Protocol):
+    """An Arrow table, or one that reads each column only when asked, so that they needn't all be in memory."""
+
+    def __getitem__(self, column: str, /) -> pa.ChunkedArray: ...
 
 
 @dataclass(frozen=True)
@@ -29,22 +36,32 @@ class Coded:
 
     def among(self, labels: pa.Array) -> Array:
         """Each row's position among other labels, or MISSING."""
-        positions = pc.index_in(self.labels, labels).fill_null(MISSING).to_numpy()
-        return np.append(positions, np.int32(MISSING)).take(self.codes)
+        return self._positions(labels)[self.codes]
+
+    def _positions(self, labels: pa.Array) -> Array:
+        return np.append(pc.index_in(self.labels, labels).fill_null(MISSING).to_numpy(), np.int32(MISSING))
 
     def is_in(self, labels: pa.Array) -> Array:
-        return self.among(labels) != MISSING
+        return (self._positions(labels) != MISSING)[self.codes]
 
     def or_else(self, other: "Coded") -> "Coded":
         labels = pa.concat_arrays([self.labels, other.labels]).unique()
-        return Coded(np.where(self.codes == MISSING, other.among(labels), self.codes), labels)
+        codes, missing = self.codes.copy(), np.flatnonzero(self.codes == MISSING)
+        codes[missing] = other.take(missing).among(labels)
+        return Coded(codes, labels)
 
     def take(self, rows: Array) -> "Coded":
         return Coded(self.codes.take(rows), self.labels)
 
     def to_arrow(self) -> pa.DictionaryArray:
-        """Of rows that all have a label."""
-        return pa.DictionaryArray.from_arrays(self.codes, self.labels)
+        return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=self.codes == MISSING), self.labels)
+
+    def compact(self) -> "Coded":
+        """Without the labels that no row has."""
+        is_used = np.zeros(len(self.labels) + 1, dtype=bool)
+        is_used[self.codes] = True
+        labels = self.labels.filter(is_used[:-1])
+        return self if len(labels) == len(self.labels) else Coded(self.among(labels), labels)
 
 
 def rows_by_person(person: Array, is_wanted: Array) -> Array:

@@ -24,7 +24,7 @@ DETAILS = {
 }
 
 
-def rule_sources(con: sql.Connection, taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, pa.Table]:
+def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query]:
     """The three tables that rules read, each joined to the customer's situation.
 
     `tables` are `evidence`, `situation`, `customers`, `recurring_payments`, `repeated_charges`, and the window's
@@ -41,13 +41,19 @@ def rule_sources(con: sql.Connection, taxonomy: Taxonomy, **tables: sql.Table) -
             FROM repeated_charges JOIN ({TOTAL_REPEATS}) USING (merchant)""",
     }
     return {
-        source: sql.query(con, f"SELECT * FROM ({selection}) JOIN situation USING (customer_id)", **tables)
+        source: sql.Query(f"SELECT * FROM ({selection}) JOIN situation USING (customer_id)", tables)
         for source, selection in selections.items()
     }
 
 
-def _rows_of(rule: Rule) -> str:
-    return f"{rule.source} WHERE " + (f"variable = {sql.literal(rule.variable)}" if rule.variable else "true")
+def _is_about(rule: Rule) -> str:
+    return f"variable = {sql.literal(rule.variable)}" if rule.variable else "true"
+
+
+def _holds(rule: Rule, case: Case) -> str:
+    """CASE keeps a condition from being tried on another variable's rows, where it might be an error."""
+    conditions = " AND ".join(f"({condition})" for condition in rule.conditions(case))
+    return f"CASE WHEN {_is_about(rule)} AND {rule.enabled} THEN {conditions} END"
 
 
 def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> str:
@@ -65,23 +71,35 @@ def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> s
             {rule.cooldown_months} AS cooldown_months, {order} AS case_order,
             round(({case.own})::DOUBLE, 2) AS own_value, round(({case.reference})::DOUBLE, 2) AS reference_value,
             ({case.months})::INTEGER AS period_months, round(({case.stake})::DOUBLE, 2) AS money_at_stake,
-            scale, {details}
-        FROM {_rows_of(rule)} AND {" AND ".join(f"({condition})" for condition in rule.conditions(case))}"""
+            scale, {details}"""
 
 
-def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, pa.Table]) -> pa.Table:
+def _fire_source(con: sql.Connection, rules: Sequence[Rule], name: str, source: sql.Query) -> pa.Table:
+    """One pass over the source finds the few rows where some case holds, and only those are read again."""
+    cases = [(rule, case, order) for rule in rules for order, case in enumerate(rule.cases)]
+    flags = ", ".join(f"{_holds(rule, case)} AS case_{number}" for number, (rule, case, _) in enumerate(cases))
+    any_holds = " OR ".join(f"case_{number}" for number in range(len(cases)))
+    text = f"FROM (SELECT *, {flags} FROM ({source.text}) AS {name}) WHERE {any_holds}"
+    found = sql.query(con, text, **source.tables)
+    selections = [
+        f"{_firing_sql(*each, found.column_names)} FROM found AS {name} WHERE case_{number}"
+        for number, each in enumerate(cases)
+    ]
+    return sql.query(con, " UNION ALL ".join(selections), found=found)
+
+
+def _fire(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> list[pa.Table]:
+    own = {name: [rule for rule in rules if rule.source == name] for name in sources}
+    try:
+        return [_fire_source(con, own[name], name, source) for name, source in sources.items() if own[name]]
+    except (duckdb.ProgrammingError, duckdb.DataError) as error:
+        if len(rules) == 1:
+            raise ConfigError(f"Rule {rules[0].id} can't be evaluated: {sql.brief(error)}") from None
+    return [rows for rule in rules for rows in _fire(con, [rule], sources)]  # to name the one at fault
+
+
+def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> pa.Table:
     """One row for each customer and rule that fired: its first case that holds, with the most money at stake."""
-    fired = []
-    for rule in rules:
-        for order, case in enumerate(rule.cases):
-            text = _firing_sql(rule, case, order, sources[rule.source].column_names)
-            try:
-                rows = sql.query(
-                    con, text if rule.enabled else f"{text} LIMIT 0", **{rule.source: sources[rule.source]}
-                )
-            except (duckdb.ProgrammingError, duckdb.DataError) as error:
-                raise ConfigError(f"Rule {rule.id} can't be evaluated: {sql.brief(error)}") from None
-            fired.append(rows)
     return sql.query(
         con,
         """
@@ -91,7 +109,7 @@ def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, pa
         ) = 1
         ORDER BY customer_id, rule
         """,
-        fired=pa.concat_tables(fired),
+        fired=pa.concat_tables(_fire(con, rules, sources)),
     )
 
 
@@ -110,7 +128,8 @@ def unmet_conditions(con: sql.Connection, rule: Rule, sources: dict[str, pa.Tabl
     for case in rule.cases:
         conditions = rule.conditions(case)
         holds = ", ".join(f"coalesce(({condition}), false)" for condition in conditions)
-        text = f"SELECT *, [{holds}] AS holds FROM {_rows_of(rule)} ORDER BY list_sum(holds::INTEGER[]) DESC LIMIT 1"
+        text = f"""SELECT *, [{holds}] AS holds FROM {rule.source} WHERE {_is_about(rule)}
+            ORDER BY list_sum(holds::INTEGER[]) DESC LIMIT 1"""
         rows = sql.query(con, text, **{rule.source: table}).to_pylist()
         if not rows:
             return None

@@ -8,6 +8,7 @@ from pydantic import Field
 from nudge_core import sql
 from nudge_core.anomalies.grades import MIN_EARLIER_PURCHASES, SIGNS, Graded, levels_of
 from nudge_core.arrays import Array, Model
+from nudge_core.coded import Columns
 from nudge_core.settings import Settings
 
 FIT_ROWS = 10_000
@@ -43,7 +44,7 @@ def _reason(levels: Array) -> str:
     return "; ".join(words[sign] for sign in np.argsort(-levels, kind="stable")[:3] if levels[sign])
 
 
-def review_queue(con: sql.Connection, transactions: pa.Table, graded: Graded, forest: Model, size: int) -> pa.Table:
+def review_queue(con: sql.Connection, transactions: Columns, graded: Graded, forest: Model, size: int) -> pa.Table:
     """The `size` strangest of the graded transactions. An entirely ordinary one never enters."""
     from nudge_core.anomalies.forest import score_forest
 
@@ -54,7 +55,8 @@ def review_queue(con: sql.Connection, transactions: pa.Table, graded: Graded, fo
     scored = scored[~(scored.score < scored.score[scored.purchases.cumsum() >= size].max())]
     reasons = pd.array([_reason(levels) for levels in levels_of(scored.pattern.to_numpy())], dtype="str")
     is_candidate = np.isin(graded.pattern, scored.pattern)
-    candidates = transactions.select(SHOWN).take(graded.row[is_candidate])
+    rows = graded.row[is_candidate]
+    candidates = pa.table({column: transactions[column].take(rows) for column in SHOWN})
     return sql.query(
         con,
         f"""SELECT candidates.* EXCLUDE (pattern), score, reason FROM candidates JOIN scored USING (pattern)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core.arrays import Array
-from nudge_core.coded import MISSING, Coded, rows_by_person
+from nudge_core.coded import MISSING, Coded, Columns, rows_by_person
 from nudge_core.taxonomy import Taxonomy
 from nudge_core.threads import in_threads
 
@@ -14,8 +14,6 @@ WAYS = ("channel", "entry_mode", "state", "country")
 # `kind` is the MCC, or the category where there is none. A feed without clock times has no `daypart`.
 BLOCKS = ("kind", "daypart", *WAYS)
 DAYPARTS = ("night", "morning", "afternoon", "evening")
-TEXT = ("customer_id", "category", "mcc", "merchant", *WAYS)
-PURCHASE_COLUMNS = (*TEXT, "timestamp", "amount")
 DAY = 86_400
 
 
@@ -36,22 +34,24 @@ class Purchases:
     is_transport: Array
 
 
-def code_purchases(transactions: pa.Table, taxonomy: Taxonomy) -> Purchases:
+def code_purchases(transactions: Columns, taxonomy: Taxonomy) -> Purchases:
     """A purchase is spending that isn't a refund. A free item counts, as it does on an invoice."""
-    text = dict(zip(TEXT, in_threads(lambda column: Coded.of(transactions[column]), TEXT), strict=True))
-    amount, category, mcc = transactions["amount"].cast(pa.float64()).to_numpy(), text["category"], text["mcc"]
-    row = rows_by_person(text["customer_id"].codes, (amount <= 0) & category.is_in(pa.array(taxonomy.spending)))
-    second = transactions["timestamp"].to_numpy().astype("datetime64[s]").view(np.int64).take(row)
+    customer, category = (Coded.of(transactions[column]) for column in ("customer_id", "category"))
+    amount = transactions["amount"].cast(pa.float64()).to_numpy()
+    row = rows_by_person(customer.codes, (amount <= 0) & category.is_in(pa.array(taxonomy.spending)))
+    customer, category = customer.take(row), category.take(row)
+    size = np.rint(100 * np.log1p(np.abs(amount))).astype(np.int16).take(row)
+    del amount
+    second = transactions["timestamp"].to_numpy().take(row).astype("datetime64[s]").view(np.int64)
     of_day = (second % DAY).astype(np.int32)
-    whole = (text["customer_id"], mcc.or_else(category), mcc.or_else(text["merchant"]).or_else(category))
-    customer, kind, shop, *ways = in_threads(lambda coded: coded.take(row), (*whole, *(text[way] for way in WAYS)))
     daypart = Coded(np.where(of_day == 0, np.int32(MISSING), of_day // (DAY // len(DAYPARTS))), pa.array(DAYPARTS))
+    mcc, merchant, *ways = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("mcc", "merchant", *WAYS))
     return Purchases(
         row=row.astype(np.int32),
         customer=customer,
-        blocks=dict(zip(BLOCKS, (kind, daypart, *ways), strict=True)),
-        shop=shop,
-        size=np.rint(100 * np.log1p(np.abs(amount))).astype(np.int16).take(row),
+        blocks=dict(zip(BLOCKS, (mcc.or_else(category), daypart, *ways), strict=True)),
+        shop=mcc.or_else(merchant).or_else(category),
+        size=size,
         second=second,
-        is_transport=category.is_in(pa.array(["transport"])).take(row),
+        is_transport=category.is_in(pa.array(["transport"])),
     )

@@ -1,7 +1,5 @@
 """Evidence to alerts, and the selected ones to the outbox."""
 
-import pyarrow as pa
-
 from nudge_core import sql
 from nudge_core.alerts import firing, selection
 from nudge_core.alerts.messages import write_messages
@@ -20,12 +18,12 @@ from nudge_dagster.storage.warehouse import Entry
 SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
 
 
-def rule_sources(scope: Scope, config: Config, only: str | None = None) -> dict[str, pa.Table]:
+def rule_sources(scope: Scope, config: Config, only: str | None = None) -> dict[str, sql.Query]:
     """What the rules read for the scope's customers, or `only` for one."""
     condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
     tables = {table: scope.table(table).filter(condition) for table in SOURCE_TABLES}
     repeats = scope.window("merchant_repeats", config.window_months)
-    return firing.rule_sources(scope.con, config.taxonomy, merchant_repeats=repeats, **tables)
+    return firing.rule_sources(config.taxonomy, merchant_repeats=repeats, **tables)
 
 
 def _memory_months(config: Config) -> int:

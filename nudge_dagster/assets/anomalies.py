@@ -88,7 +88,7 @@ def _transaction_anomalies(build: Build) -> Facts:
 
     def strangest(shard: Scope) -> pa.Table:
         grades = graded(shard)
-        return review.review_queue(shard.con, shard.coded("transactions", review.SHOWN), grades, forest, size)
+        return review.review_queue(shard.con, shard.columns("transactions"), grades, forest, size)
 
     queues = pa.concat_tables(build.each_shard(strangest))
     queue = sql.query(build.con, f"FROM queues ORDER BY {review.QUEUE_ORDER} LIMIT {size}", queues=queues)

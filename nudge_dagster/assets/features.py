@@ -8,7 +8,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.features import fingerprints, ledger, recurring
-from nudge_core.features.purchases import PURCHASE_COLUMNS, Purchases, code_purchases
+from nudge_core.features.purchases import Purchases, code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
@@ -23,19 +23,18 @@ from nudge_dagster.pipeline.scope import Scope
 
 def panel_of(scope: Scope, months: Sequence[date], variables: Sequence[str]) -> Panel:
     def build() -> Panel:
-        return build_panel(scope.con, scope.window("series", len(months)), scope.table("customers"), months, variables)
+        series = scope.window_around("series", len(months))
+        return build_panel(scope.con, series, scope.table("customers"), months, variables)
 
     return scope.kept(("panel", *variables), build)
 
 
 def purchases_of(scope: Scope, config: Config) -> Purchases:
-    return scope.kept(
-        "purchases", lambda: code_purchases(scope.coded("transactions", PURCHASE_COLUMNS), config.taxonomy)
-    )
+    return scope.kept("purchases", lambda: code_purchases(scope.columns("transactions"), config.taxonomy))
 
 
 def habits_of(scope: Scope, back: int = 0) -> pa.Table:
-    return scope.coded("habits", fingerprints.HABIT_COLUMNS, back)
+    return scope.columns("habits", back).select(fingerprints.HABIT_COLUMNS)
 
 
 def panel_needs(config: Config) -> list[Need]:
@@ -89,9 +88,7 @@ def _fingerprints(build: Build) -> Facts:
 
     def add_month(shard: Scope) -> Tables:
         def read(*wanted: tuple[str, int]) -> list[pa.Table]:
-            return [
-                shard.coded(table, fingerprints.HABIT_COLUMNS, back) for table, back in wanted if shard.has(table, back)
-            ]
+            return [shard.columns(*each).select(fingerprints.HABIT_COLUMNS) for each in wanted if shard.has(*each)]
 
         return {"habits": fingerprints.habits(read(("habits", 1), ("purchase_mix", 0)), read(("purchase_mix", months)))}
 

@@ -57,7 +57,8 @@ def explain_customer(config: Path | None, customer: str, month: date | None, htm
             for title, (table, profiles) in PROFILES.items()
             if scope.has(profiles) and not (found := own(table)).empty
         }
-        alerts, sources = own("alerts").set_index("rule"), rule_sources(scope, project.config, customer)
+        alerts = own("alerts").set_index("rule")
+        sources = {name: rows.run(con) for name, rows in rule_sources(scope, project.config, customer).items()}
         verdicts = {rule.id: _verdict(con, rule, alerts, sources) for rule in project.rules}
         _print(f"Customer {customer}, {label(scope.month)}", segments, own("anomaly_scores"), alerts, verdicts)
         if html is not None:

@@ -14,7 +14,8 @@ import click
 from nudge_core.errors import NudgeError
 from nudge_core.months import parse_month
 
-M_ARENA_MAX = -8  # from glibc's malloc.h
+# Options from glibc's malloc.h. Fresh memory is slow to get, so what one thread has freed is kept for any other.
+MALLOC_OPTIONS = {"M_ARENA_MAX": (-8, 1), "M_MMAP_THRESHOLD": (-3, 32 << 20), "M_TRIM_THRESHOLD": (-1, 256 << 20)}
 
 
 class _Commands(click.Group):
@@ -55,8 +56,10 @@ def main(config: Path | None) -> None:
 def launch() -> None:
     """The process's entry point. Imports make a million lasting objects, and collecting among them costs seconds."""
     gc.set_threshold(200_000)
-    if platform.libc_ver()[0] == "glibc":  # else each thread keeps what it has freed from the others
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy and Arrow share one heap
+        for option, value in MALLOC_OPTIONS.values():
+            ctypes.CDLL(None).mallopt(option, value)
     try:
         main(prog_name="nudge")
     finally:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nudge_core import sql
@@ -20,7 +21,7 @@ from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import parquet_scan, write_parquet
+from nudge_dagster.storage.files import parquet_scan, write_arrow, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 
@@ -43,6 +44,8 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
             path = new_file(scope.root, scope.month, name, ".parquet")
             if isinstance(part, Path):
                 rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
+            elif isinstance(part, pa.Table):
+                write_arrow(part.add_column(0, "month", pa.repeat(scope.month, rows := len(part))), path)
             else:
                 query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
                 rows = write_parquet(scope.con, f"SELECT {month} AS month, * FROM ({query.text})", path, **query.tables)

@@ -30,6 +30,23 @@ def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
     return one[0] < other[1] and other[0] < one[1]
 
 
+@dataclass(frozen=True)
+class StoredColumns:
+    """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
+
+    paths: list[Path]
+    is_wanted: Array | None = None
+
+    def __getitem__(self, column: str) -> pa.ChunkedArray:
+        repeating = [] if column == "transaction_id" else [column]
+        parts = [pq.ParquetFile(p, read_dictionary=repeating).read([column], use_threads=False)[0] for p in self.paths]
+        whole = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+        return whole if self.is_wanted is None else whole.filter(self.is_wanted)
+
+    def select(self, columns: Sequence[str]) -> pa.Table:
+        return pa.table({column: self[column] for column in columns})
+
+
 @dataclass
 class Scope:
     """It holds only the inputs that the asset declared. `back` counts months before this one."""
@@ -72,18 +89,13 @@ class Scope:
         rows = self.scan(self._files(table, months))
         return self.con.sql(f"SELECT {columns} FROM (SELECT {shown_columns(table)} FROM ({rows}))")
 
-    def coded(self, table: str, columns: Sequence[str], back: int = 0) -> pa.Table:
-        """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
+    def columns(self, table: str, back: int = 0) -> StoredColumns:
         paths, condition = self._own(self._files(table, [shift(self.month, -back)]))
-        repeating = [column for column in columns if column != "transaction_id"]
-        parts = [pq.ParquetFile(path, read_dictionary=repeating).read(columns) for path in paths]
-        # Without the files' own schemas, in which DuckDB marks as NOT NULL whatever it could tell was so.
-        rows = pa.concat_tables(pa.table(part.columns, part.column_names) for part in parts)
         if condition == "true":
-            return rows
-        customer = Coded.of(rows["customer_id"])
+            return StoredColumns(paths)
+        customer = Coded.of(StoredColumns(paths)["customer_id"])
         own = sql.query(self.con, f"FROM ids WHERE {condition}", ids=pa.table({"customer_id": customer.labels}))
-        return rows.filter(customer.is_in(own["customer_id"]))
+        return StoredColumns(paths, customer.is_in(own["customer_id"]))
 
     def table(self, table: str, back: int = 0) -> duckdb.DuckDBPyRelation:
         return self._relation(table, [shift(self.month, -back)], "* EXCLUDE (month)")
@@ -94,6 +106,11 @@ class Scope:
     def window(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
         """This month and those before it, with their `month` column."""
         return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
+
+    def window_around(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
+        """With any others in the same files. That is quicker, for a query that joins it to the scope's customers."""
+        paths, _ = self._own(self._files(table, [shift(self.month, -back) for back in range(months)]))
+        return self.con.sql(f"FROM {parquet_scan(paths)}")
 
     def kept(self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""

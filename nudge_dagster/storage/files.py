@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from nudge_core import sql
+from nudge_core.coded import Coded
 
 # Results of another release are out of date, though they stay readable.
 CODE_VERSION = version("nudge")
+ROW_GROUP = 245_760
 
 
 def digest(*parts: object) -> str:
@@ -77,3 +81,18 @@ def write_parquet(con: sql.Connection, text: str, path: Path, /, **tables: sql.T
     """Write a query's rows, and count them."""
     with sql.bound(con, **tables):
         return con.execute(f"COPY ({text}) TO {sql.literal(str(path))} (FORMAT parquet)").fetchall()[0][0]
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
+    """Several times as fast as passing the table through DuckDB, which would encode its text afresh."""
+    # A dictionary is written whole, and erasure would never find an id that is in it but in no row.
+    columns = [Coded.of(c).compact().to_arrow() if pa.types.is_dictionary(c.type) else c for c in table.columns]
+    pq.write_table(
+        pa.table(columns, table.column_names),
+        path,
+        row_group_size=ROW_GROUP,
+        use_dictionary=[field.name for field in table.schema if not pa.types.is_floating(field.type)],
+        write_statistics=["month"],
+        store_schema=False,
+        store_decimal_as_integer=True,
+    )
