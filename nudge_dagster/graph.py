@@ -113,6 +113,9 @@ def _execute(
                     metadata=materialization_metadata(workspace.warehouse, outcome),
                     tags={"dagster/data_version": outcome.entry.stamp},
                 )
+                if outcome.month == months[-1]:  # its checks are complete, and can be recorded while others work
+                    done = [(outcome.asset, check) for check in outcome.findings]
+                    yield from _check_results(context, keys, {each: findings.pop(each) for each in done})
     except NudgeError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     yield from _check_results(context, keys, findings)

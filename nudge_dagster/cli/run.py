@@ -32,6 +32,7 @@ def _import_ahead() -> None:
         "nudge_dagster.factory",
         "matplotlib.figure",
         "dagster._core.storage.runs.sqlite",
+        "dagster._core.storage.defs_state.blob_storage_state_storage",
     ):
         with suppress(ImportError):  # raised again where it is needed
             import_module(module)
