@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.ensemble import IsolationForest
 
 from nudge_core import sql
 from nudge_core.anomalies import review
 from nudge_core.anomalies.grades import grade_purchases
+from nudge_core.features.entries import code_entries
 from nudge_core.features.fingerprints import purchase_mix
 from nudge_core.features.purchases import code_purchases
 from nudge_core.ingest.mapping import TransactionSource
@@ -30,12 +30,12 @@ def our_scores(rows: pd.DataFrame, months: list[pd.Period]) -> pd.Series:
     """Each month is graded on the twelve before it, and the forest is refitted every twelve."""
     con, scores = sql.connect(), []
     source = con.from_df(rows.drop(columns="planted").assign(source_row=0))
-    typed = type_transactions(con, source, TransactionSource(path=""), TAXONOMY).rows.df()
-    month = typed.timestamp.dt.to_period("M")
+    typed = type_transactions(con, source, TransactionSource(path=""), TAXONOMY).rows.to_arrow_table()
+    month = typed["timestamp"].to_pandas().dt.to_period("M").array
     for step, now in enumerate(months):
-        habits = purchase_mix(code_purchases(pa.table(typed[(month < now) & (month >= now - 12)]), TAXONOMY))
-        own = pa.table(typed[month == now])
-        graded = grade_purchases(code_purchases(own, TAXONOMY), habits)
+        habits = purchase_mix(code_purchases(code_entries(typed.filter((month < now) & (month >= now - 12)), TAXONOMY)))
+        own = code_entries(typed.filter(month == now), TAXONOMY)
+        graded = grade_purchases(code_purchases(own), habits)
         if step % 12 == 0:
             forest = review.fit_review(graded, seed=0)
         scores.append(review.review_queue(con, own, graded, forest, len(graded.row)).to_pandas())

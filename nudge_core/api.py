@@ -20,6 +20,7 @@ from nudge_core.anomalies.peers import panel_variables
 from nudge_core.arrays import Array
 from nudge_core.errors import SourceError
 from nudge_core.features import ledger, recurring
+from nudge_core.features.entries import code_entries
 from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import build_panel, monthly_series
@@ -81,11 +82,12 @@ def _aggregate(
             con, f"""FROM t WHERE date_trunc('month', "timestamp") = {sql.literal(month)}""", t=transactions
         )
         customers, history = (made[table][-1] if made else None for table in ("customers", "merchant_history"))
-        followed, repeats = recurring.follow_month(con, rows, history, month, taxonomy)
+        entries = code_entries(rows, taxonomy)
+        followed, repeats = recurring.follow_month(con, rows, entries, history, month, taxonomy)
         tables = {
             "customers": known_customers(con, month, rows, customers, attributes),
-            "series": monthly_series(con, ledger.monthly_ledger(con, rows, taxonomy), taxonomy),
-            "activity": ledger.activity(con, rows, code_purchases(rows, taxonomy), taxonomy),
+            "series": monthly_series(con, ledger.monthly_ledger(entries), taxonomy),
+            "activity": ledger.activity(con, entries, code_purchases(entries)),
             "merchant_history": followed.run(con),
             **repeats,
         }

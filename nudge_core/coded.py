@@ -32,7 +32,7 @@ class Coded:
     def of(cls, column: pa.ChunkedArray) -> "Coded":
         is_coded = pa.types.is_dictionary(column.type)
         encoded = (column if is_coded else column.cast(pa.string()).dictionary_encode()).combine_chunks()
-        return cls(encoded.indices.fill_null(MISSING).to_numpy().astype(np.int32, copy=False), encoded.dictionary)
+        return cls(encoded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), encoded.dictionary)
 
     def among(self, labels: pa.Array) -> Array:
         """Each row's position among other labels, or MISSING."""
@@ -64,7 +64,43 @@ class Coded:
         return self if len(labels) == len(self.labels) else Coded(self.among(labels), labels)
 
 
-def rows_by_person(person: Array, is_wanted: Array) -> Array:
+def rows_by_person(person: Array, is_wanted: Array | None = None) -> Array:
     """The wanted rows, in order of person. NumPy sorts 16-bit numbers in linear time."""
+    if is_wanted is None:
+        return np.argsort(person.astype(np.min_scalar_type(person.max(initial=0))), kind="stable")
     rows = np.flatnonzero(is_wanted)
-    return rows.take(np.argsort(person.take(rows).astype(np.min_scalar_type(person.max(initial=0))), kind="stable"))
+    return rows.take(rows_by_person(person.take(rows)))
+
+
+class Groups:
+    """The rows that share a customer and a value, of rows that are in order of customer."""
+
+    def __init__(self, customer: Coded, value: Coded) -> None:
+        from nudge_core.kernels import number_pairs
+
+        self._group, self._firsts = number_pairs(customer.codes, value.codes, len(value.labels))
+        self.customer, self.value = customer.take(self._firsts), value.take(self._firsts)
+
+    def find(self, customer: Coded, value: Coded) -> Array:
+        """The group of each of these pairs, or MISSING."""
+        from nudge_core.kernels import find_pairs
+
+        person, code = customer.among(self.customer.labels), value.among(self.value.labels)
+        rows, found = rows_by_person(person, person != MISSING), np.full(len(person), MISSING)
+        known = self.customer.codes, self.value.codes, len(self.value.labels)
+        found[rows] = find_pairs(person[rows], code[rows], *known)
+        return found
+
+    def sum(self, values: Array | None = None) -> Array:
+        """Exact, as whole numbers. Without values, it counts the rows."""
+        if values is None:
+            return np.bincount(self._group)
+        totals = np.zeros(len(self._firsts), np.int64)
+        np.add.at(totals, self._group, values.astype(np.int64, copy=False))
+        return totals
+
+    def extreme(self, pick: np.ufunc, values: Array) -> Array:
+        """`pick` is `np.minimum` or `np.maximum`."""
+        found = values.take(self._firsts)
+        pick.at(found, self._group, values)
+        return found

@@ -43,6 +43,11 @@ def literals(values: Iterable[str]) -> str:
     return "[" + ", ".join(map(literal, values)) + "]::VARCHAR[]"
 
 
+def enum(values: Iterable[str]) -> str:
+    """A type for text with few values. DuckDB compares it and writes it as numbers, and Parquet holds it as text."""
+    return f"ENUM({', '.join(map(literal, sorted(set(values))))})"
+
+
 def hash_bucket(expression: str) -> str:
     """A number below 65,536 from text. MD5 is the same in every DuckDB version, which `hash()` isn't."""
     return f"(md5_number({expression}) & 65535::UHUGEINT)::INTEGER"

@@ -20,6 +20,13 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
+def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """The two results, made at the same time."""
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(second)
+        return first(), other.result()
+
+
 def blocks(count: int, size: int) -> list[slice]:
     """Runs of rows whose arrays stay in the processor's cache. There is one even for no rows."""
     return [slice(start, start + size) for start in range(0, max(count, 1), size)]

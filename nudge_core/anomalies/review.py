@@ -8,7 +8,7 @@ from pydantic import Field
 from nudge_core import sql
 from nudge_core.anomalies.grades import MIN_EARLIER_PURCHASES, SIGNS, Graded, levels_of
 from nudge_core.arrays import Array, Model
-from nudge_core.coded import Columns
+from nudge_core.features.entries import Entries
 from nudge_core.settings import Settings
 
 FIT_ROWS = 10_000
@@ -44,7 +44,7 @@ def _reason(levels: Array) -> str:
     return "; ".join(words[sign] for sign in np.argsort(-levels, kind="stable")[:3] if levels[sign])
 
 
-def review_queue(con: sql.Connection, transactions: Columns, graded: Graded, forest: Model, size: int) -> pa.Table:
+def review_queue(con: sql.Connection, entries: Entries, graded: Graded, forest: Model, size: int) -> pa.Table:
     """The `size` strangest of the graded transactions. An entirely ordinary one never enters."""
     from nudge_core.anomalies.forest import score_forest
 
@@ -56,11 +56,23 @@ def review_queue(con: sql.Connection, transactions: Columns, graded: Graded, for
     reasons = pd.array([_reason(levels) for levels in levels_of(scored.pattern.to_numpy())], dtype="str")
     is_candidate = np.isin(graded.pattern, scored.pattern)
     rows = graded.row[is_candidate]
-    candidates = pa.table({column: transactions[column].take(rows) for column in SHOWN})
+    is_shown = np.zeros(len(entries.row), dtype=bool)
+    is_shown[rows] = True
+    at = np.flatnonzero(is_shown.take(entries.row))  # in order of customer, as `rows` are
+    ids = entries.source["transaction_id"].filter(is_shown)  # `take` would first join its chunks into one
+    candidates = {
+        "customer_id": entries.customer.take(at).to_arrow(),
+        "timestamp": entries.moment[at],
+        "amount": entries.money(entries.units[at], digits=18),
+        "category": entries.category.take(at).to_arrow(),
+        "merchant": entries.merchant.take(at).to_arrow(),
+        "transaction_id": ids.take(rows.argsort().argsort()),
+        "pattern": graded.pattern[is_candidate],
+    }
     return sql.query(
         con,
         f"""SELECT candidates.* EXCLUDE (pattern), score, reason FROM candidates JOIN scored USING (pattern)
             ORDER BY {QUEUE_ORDER} LIMIT {size}""",
-        candidates=candidates.append_column("pattern", pa.array(graded.pattern[is_candidate])),
+        candidates=pa.table(candidates),
         scored=pa.table(scored.assign(reason=reasons)),
     )

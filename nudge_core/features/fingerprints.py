@@ -1,14 +1,15 @@
 """Behavioural fingerprints (method B): when, what, how and where someone buys, as proportions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core import arrays, sql
 from nudge_core.arrays import Array, Model
-from nudge_core.coded import MISSING, Coded, rows_by_person
+from nudge_core.coded import MISSING, Coded, Columns, Groups, rows_by_person
 from nudge_core.features.purchases import BLOCKS, Purchases
 from nudge_core.threads import in_threads
 
@@ -21,35 +22,43 @@ BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.
 CYCLES = tuple(f"{cycle}_{wave}" for cycle in ("hour", "weekday", "month") for wave in ("sin", "cos"))
 
 
-def _totals(customer: Coded, block: str, value: Coded, sums: Sequence[Array | None]) -> pa.Table:
-    """Add up rows that are in order of customer. `sums` are in the order of SUMS; None counts the rows."""
-    from nudge_core.kernels import number_pairs
-
-    group, firsts = number_pairs(customer.codes, value.codes, len(value.labels))
-    totals = [np.bincount(group, each) for each in sums]
-    kept = (value.codes[firsts] != MISSING) & (totals[0] > 0)
-    named = Coded(np.zeros(kept.sum(), np.int32), pa.array([block]))
-    text = [coded.to_arrow() for coded in (customer.take(firsts[kept]), named, value.take(firsts[kept]))]
-    return pa.table([*text, *(total[kept].astype(np.int64) for total in totals)], HABIT_COLUMNS)
+def _totals(groups: Groups, block: Coded, value: Coded, sums: Iterable[Array | None]) -> pa.Table:
+    """`block` and `value` are each group's. `sums` are in the order of SUMS; None counts the rows."""
+    totals = [groups.sum(each) for each in sums]
+    kept = np.flatnonzero((value.codes != MISSING) & (totals[0] > 0))
+    text = [coded.take(kept).to_arrow() for coded in (groups.customer, block, value)]
+    return pa.table([*text, *(total.take(kept) for total in totals)], HABIT_COLUMNS)
 
 
 def purchase_mix(purchases: Purchases) -> pa.Table:
     """One row for each customer, block and value in a month: how many purchases, and of what size."""
-    size = purchases.size.astype(float)
+    size = purchases.size.astype(np.int64)
     sums = (None, size, size**2)
-    return pa.concat_tables(in_threads(lambda b: _totals(purchases.customer, b, purchases.blocks[b], sums), BLOCKS))
+
+    def of_block(block: str) -> pa.Table:
+        groups = Groups(purchases.customer, purchases.blocks[block])
+        return _totals(groups, Coded(np.zeros_like(groups.value.codes), pa.array([block])), groups.value, sums)
+
+    return pa.concat_tables(in_threads(of_block, BLOCKS))
 
 
-def habits(added: Sequence[pa.Table], expired: Sequence[pa.Table] = ()) -> pa.Table:
+def habits(added: Sequence[Columns], expired: Sequence[Columns] = ()) -> pa.Table:
     """The purchase mix of a window: last month's habits and this month's mix, less the month that has left it."""
-    rows = pa.concat_tables([*added, *expired])
-    sign = np.where(np.arange(len(rows)) < sum(map(len, added)), np.int8(1), np.int8(-1))
-    customer, block, value = (Coded.of(rows[column]) for column in HABIT_COLUMNS[:3])
-    sums = [(sign * rows[column].to_numpy()) for column in SUMS]
-    own = {name: rows_by_person(customer.codes, block.is_in(pa.array([name]))) for name in BLOCKS}
-    return pa.concat_tables(
-        _totals(customer.take(at), name, value.take(at), [each.take(at) for each in sums]) for name, at in own.items()
-    )
+
+    def coded(column: str) -> Coded:
+        parts = [table[column] for table in (*added, *expired)]
+        return Coded.of(pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type))
+
+    def signed(column: str) -> Array:
+        parts = [table[column] for table in added] + [pc.negate(table[column]) for table in expired]
+        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.int64()).to_numpy().take(rows)
+
+    customer, block, value = map(coded, HABIT_COLUMNS[:3])
+    rows, width = rows_by_person(customer.codes), len(value.labels)
+    pairs = Coded(block.codes * width + value.codes, pa.nulls(len(block.labels) * width))
+    groups = Groups(customer.take(rows), pairs.take(rows))
+    blocks, values = np.divmod(groups.value.codes, width)
+    return _totals(groups, Coded(blocks, block.labels), Coded(values, value.labels), map(signed, SUMS))
 
 
 def fit_mix(con: sql.Connection, habits: pa.Table, seed: int = 0) -> Model:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core.arrays import Array
-from nudge_core.coded import MISSING, Coded, Columns, rows_by_person
-from nudge_core.taxonomy import Taxonomy
+from nudge_core.coded import MISSING, Coded
+from nudge_core.features.entries import Entries
 from nudge_core.threads import in_threads
 
 WAYS = ("channel", "entry_mode", "state", "country")
@@ -34,24 +34,20 @@ class Purchases:
     is_transport: Array
 
 
-def code_purchases(transactions: Columns, taxonomy: Taxonomy) -> Purchases:
-    """A purchase is spending that isn't a refund. A free item counts, as it does on an invoice."""
-    customer, category = (Coded.of(transactions[column]) for column in ("customer_id", "category"))
-    amount = transactions["amount"].cast(pa.float64()).to_numpy()
-    row = rows_by_person(customer.codes, (amount <= 0) & category.is_in(pa.array(taxonomy.spending)))
-    customer, category = customer.take(row), category.take(row)
-    size = np.rint(100 * np.log1p(np.abs(amount))).astype(np.int16).take(row)
-    del amount
-    second = transactions["timestamp"].to_numpy().take(row).astype("datetime64[s]").view(np.int64)
+def code_purchases(entries: Entries) -> Purchases:
+    rows = np.flatnonzero(entries.is_purchase)
+    category, merchant = entries.category.take(rows), entries.merchant.take(rows)
+    second = entries.moment.take(rows).astype("datetime64[s]").view(np.int64)
     of_day = (second % DAY).astype(np.int32)
     daypart = Coded(np.where(of_day == 0, np.int32(MISSING), of_day // (DAY // len(DAYPARTS))), pa.array(DAYPARTS))
-    mcc, merchant, *ways = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("mcc", "merchant", *WAYS))
+    row = entries.row.take(rows)
+    mcc, *ways = in_threads(lambda column: Coded.of(entries.source[column]).take(row), ("mcc", *WAYS))
     return Purchases(
-        row=row.astype(np.int32),
-        customer=customer,
+        row=row,
+        customer=entries.customer.take(rows),
         blocks=dict(zip(BLOCKS, (mcc.or_else(category), daypart, *ways), strict=True)),
         shop=mcc.or_else(merchant).or_else(category),
-        size=size,
+        size=np.rint(100 * np.log1p(entries.units.take(rows) / -(10**entries.decimals))).astype(np.int16),
         second=second,
         is_transport=category.is_in(pa.array(["transport"])),
     )

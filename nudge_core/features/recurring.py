@@ -5,14 +5,18 @@ Each month's result is also the state that the next month continues, so old tran
 
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.coded import MISSING, Coded, Groups
+from nudge_core.features.entries import Entries
 from nudge_core.months import shift
 from nudge_core.taxonomy import Taxonomy
 
 # Days between charges, and charges in a year.
 CADENCES = {"weekly": (6, 8, 52), "fortnightly": (13, 15, 26), "monthly": (26, 35, 12), "quarterly": (85, 97, 4)}
+CADENCE = sql.enum(CADENCES)
 CHARGES_TO_CONFIRM = 3
 MEMORY_DAYS = 100
 MAX_PRICE_FACTOR = 2
@@ -55,49 +59,57 @@ def equal_charges(con: sql.Connection, transactions: sql.Table, taxonomy: Taxono
     )
 
 
-def merchant_months(con: sql.Connection, transactions: sql.Table, equal: sql.Table, taxonomy: Taxonomy) -> pa.Table:
+def merchant_months(entries: Entries, equal: pa.Table) -> pa.Table:
     """One row for each customer and merchant in a month. A charge that was doubled on one day is `paid` once."""
-    categories = sql.literals(sorted(taxonomy.spending))
-    return sql.query(
-        con,
-        f"""
-        WITH totals AS (
-            SELECT customer_id, merchant, min(list_position({categories}, category)) AS first_category,
-                count(*)::INTEGER AS charges, -min(amount) AS price,
-                min("timestamp"::DATE) AS first_day, max("timestamp"::DATE) AS last_day
-            FROM {_at_merchants(taxonomy)} WHERE amount < 0 GROUP BY customer_id, merchant
-        ),
-        again AS (
-            SELECT customer_id, merchant, sum(charges - 1)::INTEGER AS at_same_price,
-                sum(if(is_repeat, charges - 1, 0))::INTEGER AS doubled, count(*) FILTER (is_repeat)::INTEGER AS repeated
-            FROM equal GROUP BY customer_id, merchant
-        )
-        SELECT customer_id, merchant, ({categories})[first_category] AS category, price, first_day,
-            last_day, charges - coalesce(doubled, 0) AS paid, charges - coalesce(at_same_price, 0) AS prices,
-            coalesce(repeated, 0) AS repeats
-        FROM totals LEFT JOIN again USING (customer_id, merchant)
-        """,
-        transactions=transactions,
-        equal=equal,
+    rows = np.flatnonzero(entries.is_purchase & (entries.units < 0) & (entries.merchant.codes != MISSING))
+    groups = Groups(entries.customer.take(rows), entries.merchant.take(rows))
+    categories = entries.category.labels.sort()
+    day = entries.moment.take(rows).astype("datetime64[D]").view(np.int64).astype(np.int32)
+    charges = groups.sum().astype(np.int32)
+    paid, prices, repeats = charges.copy(), charges, np.zeros_like(charges)
+    again, is_repeat = equal["charges"].to_numpy() - 1, equal["is_repeat"].to_numpy()
+    at = groups.find(Coded.of(equal["customer_id"]), Coded.of(equal["merchant"]))
+    np.subtract.at(paid, at, again * is_repeat)
+    np.subtract.at(prices, at, again)
+    np.add.at(repeats, at, is_repeat)
+    first_category = groups.extreme(np.minimum, entries.category.take(rows).among(categories))
+    return pa.table(
+        {
+            "customer_id": groups.customer.to_arrow(),
+            "merchant": groups.value.to_arrow(),
+            "category": Coded(first_category, categories).to_arrow(),
+            "price": entries.money(-groups.extreme(np.minimum, entries.units.take(rows)), digits=18),
+            "first_day": pa.array(groups.extreme(np.minimum, day), pa.date32()),
+            "last_day": pa.array(groups.extreme(np.maximum, day), pa.date32()),
+            "paid": paid,
+            "prices": prices,
+            "repeats": repeats,
+        }
     )
 
 
 def _cadence(days: str) -> str:
-    cases = " ".join(f"WHEN {days} BETWEEN {low} AND {high} THEN '{name}'" for name, (low, high, _) in CADENCES.items())
+    cases = " ".join(
+        f"WHEN {days} BETWEEN {low} AND {high} THEN '{name}'::{CADENCE}" for name, (low, high, _) in CADENCES.items()
+    )
     return f"CASE {cases} END"
 
 
-def follow_merchants(con: sql.Connection, this_month: sql.Table, earlier: sql.Table | None, month: date) -> sql.Query:
+def follow_merchants(
+    con: sql.Connection, this_month: sql.Table, earlier: sql.Table | None, month: date, taxonomy: Taxonomy
+) -> sql.Query:
     """One row for each customer and merchant that was paid lately, with the run of regular charges so far."""
-    end = sql.literal(shift(month, 1))
-    per_year = " ".join(f"WHEN '{name}' THEN {count}" for name, (_, _, count) in CADENCES.items())
+    end, category = sql.literal(shift(month, 1)), sql.enum(taxonomy.spending)
+    per_year = " ".join(f"WHEN '{name}'::{CADENCE} THEN {count}" for name, (_, _, count) in CADENCES.items())
     return sql.Query(
         f"""
         WITH compared AS (
             SELECT customer_id, merchant, now.* EXCLUDE (customer_id, merchant, category, price),
-                coalesce(now.category, was.category) AS category, coalesce(now.price, was.price) AS price,
-                was.cadence AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price, was.first_seen,
-                was.streak_start, was.last_charge, was.last_repeat, coalesce(was.is_recurring, false) AS was_recurring,
+                coalesce(now.category::{category}, was.category::{category}) AS category,
+                coalesce(now.price, was.price) AS price,
+                was.cadence::{CADENCE} AS old_cadence, was.price AS old_price, was.charges, was.charges_at_price,
+                was.first_seen, was.streak_start, was.last_charge, was.last_repeat,
+                coalesce(was.is_recurring, false) AS was_recurring,
                 if(prices = 1, round((last_day - first_day) / nullif(paid - 1, 0)), NULL) AS inner_days,
                 first_day - was.last_charge AS gap_days
             FROM earlier AS was FULL JOIN this_month AS now USING (customer_id, merchant)
@@ -190,12 +202,17 @@ def repeated_charges(
 
 
 def follow_month(
-    con: sql.Connection, transactions: sql.Table, history: sql.Table | None, month: date, taxonomy: Taxonomy
+    con: sql.Connection,
+    transactions: sql.Table,
+    entries: Entries,
+    history: sql.Table | None,
+    month: date,
+    taxonomy: Taxonomy,
 ) -> tuple[sql.Query, dict[str, pa.Table]]:
     """The month's `merchant_history`, from its transactions and last month's, and its two tables of repeats."""
     equal = equal_charges(con, transactions, taxonomy)
-    this_month = merchant_months(con, transactions, equal, taxonomy)
-    return follow_merchants(con, this_month, history, month), {
+    this_month = merchant_months(entries, equal)
+    return follow_merchants(con, this_month, history, month, taxonomy), {
         "repeated_charges": repeated_charges(con, transactions, equal, history),
         "merchant_repeats": merchant_repeats(con, this_month),
     }

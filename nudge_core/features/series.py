@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.arrays import Array
@@ -62,6 +63,11 @@ class Panel:
 
     def __getitem__(self, variable: str) -> Array:
         return self.values[:, self.variables.index(variable)]
+
+    def of(self, ids: pd.Series) -> "Panel":
+        rows = pc.is_in(pa.array(self.customers.customer_id, pa.string()), pa.array(ids, pa.string()))
+        wanted = rows.to_numpy(zero_copy_only=False)
+        return Panel(self.customers[wanted].reset_index(drop=True), self.variables, self.months, self.values[wanted])
 
     def months_since(self, column: str) -> Array:
         """For each customer and month, how long after the customer's month in `column` that is."""

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import ClassVar, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -125,9 +125,13 @@ def as_text(column: str, kind: str) -> str:
     return f"CASE WHEN {is_padded} THEN nullif(trim({text}, '{BLANKS}'), '') ELSE {text} END"
 
 
-def lookup(column: str, table: Mapping[str, str]) -> str:
-    """SQL that translates the exact values in `table`, and gives NULL for others."""
+def lookup(column: str, table: Mapping[str, str], labels: Iterable[str] = ()) -> str:
+    """SQL that translates the exact values in `table`, and gives NULL for others, as an ENUM that has `labels` too."""
+    labels = {*labels, *table.values()}
+    kind = sql.enum(labels) if labels else "VARCHAR"
     if not table:
-        return "NULL::VARCHAR"
-    keys, values = sql.literals(table), sql.literals(table.values())
-    return f"({values})[list_position({keys}, {column})]"
+        return f"NULL::{kind}"
+    if table.keys() == labels and all(theirs == ours for theirs, ours in table.items()):
+        return f"try_cast({column} AS {kind})"
+    values = sql.literals(table[key] for key in sorted(table))
+    return f"({values}::{kind}[])[enum_code(try_cast({column} AS {sql.enum(table)})) + 1::BIGINT]"

@@ -28,5 +28,5 @@ def category_sql(code: str, categories: Collection[str]) -> str:
         for span in listed.split()
     ]
     spans.sort(key=lambda span: span[1] - span[0])
-    cases = " ".join(f"WHEN {code} BETWEEN {low} AND {high} THEN '{category}'" for low, high, category in spans)
-    return f"CASE {cases} END"
+    cases = " ".join(f"WHEN code BETWEEN {low} AND {high} THEN '{category}'" for low, high, category in spans)
+    return f"list_transform([{code}], lambda code: CASE {cases} END)[1]"

@@ -1,5 +1,6 @@
 """Source rows to typed transactions, each accepted or given a reason."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import duckdb
@@ -23,6 +24,9 @@ from nudge_core.ingest.mapping import (
 from nudge_core.taxonomy import Taxonomy
 
 MAX_CATEGORIES = 5_000
+# Text columns that seldom have many values.
+CODES = ("mcc", "channel", "entry_mode", "state", "country")
+MAX_CODES, MAX_CODE_LENGTH = 2_000, 100
 REPEATS = ("repeated_id", "repeated_export")
 INSTRUMENTS = {"creditcard": "credit_card", "credit": "credit_card"}
 INSTRUMENTS |= dict.fromkeys(("account", "debit", "debitcard", "checking"), "account")
@@ -72,11 +76,22 @@ def type_transactions(
 
     known = {fold(category): category for category in taxonomy.categories}
     known |= {fold(theirs): ours for theirs, ours in source.categories.items()}
-    categories = _translate(con, picked, "category", text("category"), known)
-    instruments = _translate(con, picked, "instrument", text("instrument"), INSTRUMENTS)
-    by_code = sql.query(con, f"SELECT {mcc.category_sql('range', taxonomy.categories)} AS c FROM range(1, 10000)")
-    con.register("mcc_categories", pa.table({"code": range(1, 10000), "mcc_category": by_code["c"]}))
-    optional = ", ".join(f"{text(field)} AS {field}" for field in TEXT_COLUMNS)
+    category_type = sql.enum(taxonomy.categories)
+    categories = lookup(
+        "category::VARCHAR", _translate(con, picked, "category", text("category"), known), taxonomy.categories
+    )
+    instruments = lookup(
+        "instrument::VARCHAR",
+        _translate(con, picked, "instrument", text("instrument"), INSTRUMENTS),
+        INSTRUMENTS.values(),
+    )
+    optional = {field: text(field) for field in TEXT_COLUMNS}
+    optional["mcc"] = f"CASE WHEN length({text('mcc')}) < 4 THEN lpad({text('mcc')}, 4, '0') ELSE {text('mcc')} END"
+    optional |= {field: _by_spelling(con, picked, field, optional[field]) for field in CODES if field in kinds}
+    by_code = f"NULL::{category_type}"
+    if "mcc" in kinds:
+        by_code = mcc.category_sql(f"try_cast({text('mcc')} AS INTEGER)", taxonomy.categories)
+        by_code = f"({_by_spelling(con, picked, 'mcc', by_code, taxonomy.categories)})::{category_type}"
     raw_amount = f"coalesce({', '.join(as_text(f'raw_{f}', kinds[f]) for f in money)})"
     typed = sql.derive(
         picked,
@@ -84,9 +99,9 @@ def type_transactions(
         f"""
         WITH parsed AS (
             SELECT source_row, {text("customer_id")} AS customer_id, {when.sql} AS moment,
-                try_cast({amount} AS {decimal}) AS amount, {optional},
-                {lookup("category::VARCHAR", categories)} AS own_category,
-                {lookup("instrument::VARCHAR", instruments)} AS own_instrument,
+                try_cast({amount} AS {decimal}) AS amount,
+                {", ".join(f"{value} AS {field}" for field, value in optional.items())},
+                {categories} AS own_category, {by_code} AS mcc_category, {instruments} AS own_instrument,
                 upper(coalesce({", ".join([text("currency"), *signs])})) AS currency,
                 {text("category")} AS raw_category, {text("instrument")} AS raw_instrument,
                 picked."timestamp" AS raw_timestamp, {", ".join(f"picked.{f} AS raw_{f}" for f in money)}
@@ -94,11 +109,9 @@ def type_transactions(
         )
         SELECT source_row, customer_id,
             if(moment BETWEEN DATE '1900-01-01' AND DATE '2200-01-01', moment, NULL) AS "timestamp", amount,
-            coalesce(own_category, mcc_category, CASE WHEN amount > 0 THEN 'income' ELSE 'unclassified' END)
-                AS category,
-            coalesce(own_instrument, 'account') AS instrument,
-            {", ".join(column for column in TEXT_COLUMNS if column != "mcc")},
-            CASE WHEN length(mcc) < 4 THEN lpad(mcc, 4, '0') ELSE mcc END AS mcc, currency,
+            coalesce(own_category, mcc_category, if(amount > 0, 'income', 'unclassified')::{category_type}) AS category,
+            coalesce(own_instrument, 'account'::{sql.enum(INSTRUMENTS.values())}) AS instrument,
+            {", ".join(column for column in TEXT_COLUMNS if column != "mcc")}, mcc, currency,
             CASE WHEN own_category IS NULL THEN raw_category END AS unmapped,
             CASE
                 WHEN "timestamp" IS NULL
@@ -110,7 +123,7 @@ def type_transactions(
             END AS reason,
             CASE reason WHEN 'bad_timestamp' THEN raw_timestamp::VARCHAR WHEN 'bad_amount' THEN {raw_amount}
                 WHEN 'bad_instrument' THEN raw_instrument END AS value
-        FROM parsed LEFT JOIN mcc_categories ON code = try_cast(mcc AS INTEGER)
+        FROM parsed
         """,
     )
     how = {f: found + (f": {readings[f].how}" if f in readings else "") for f, found in fields.items()}
@@ -143,6 +156,22 @@ def _translate(con: sql.Connection, rows: sql.Table, field: str, text: str, know
     if len(seen) > MAX_CATEGORIES:
         raise SourceError(f"{field} has over {MAX_CATEGORIES:,} distinct values; is it the right column?")
     return {row["spelling"]: known[fold(row["text"])] for row in seen if row["text"] and fold(row["text"]) in known}
+
+
+def _by_spelling(con: sql.Connection, rows: sql.Table, field: str, value: str, labels: Iterable[str] = ()) -> str:
+    """SQL for `value`, which depends on `field` alone. Where that has few spellings, each is worked out just once."""
+    seen = sql.query(
+        con,
+        f"""SELECT {field}::VARCHAR AS spelling, {value} AS value
+            FROM (SELECT DISTINCT {field} FROM rows WHERE {field} IS NOT NULL LIMIT {MAX_CODES + 1})""",
+        rows=rows,
+    ).to_pydict()
+    if len(seen["value"]) > MAX_CODES or not all(
+        s.isprintable() and len(s) <= MAX_CODE_LENGTH for s in seen["spelling"]
+    ):
+        return value
+    table = {spelling: ours for spelling, ours in zip(*seen.values(), strict=True) if ours is not None}
+    return lookup(f"{field}::VARCHAR", table, labels)
 
 
 def no_rows(source: TransactionSource) -> str:

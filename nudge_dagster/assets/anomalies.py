@@ -8,11 +8,12 @@ from nudge_core.anomalies.grades import Graded, grade_purchases
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
 from nudge_core.arrays import Model
+from nudge_core.features.entries import Entries
 from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
-from nudge_dagster.assets.features import habits_of, panel_needs, panel_of, purchases_of
+from nudge_dagster.assets.features import AFTER_LEDGER, entries_of, habits_of, panel_needs, panel_of, purchases_of
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
@@ -74,21 +75,20 @@ def _plan_review(build: Build) -> Model:
 def _transaction_anomalies(build: Build) -> Facts:
     config, earlier = build.config, build.earlier_model()
 
-    def graded(scope: Scope) -> Graded:
-        purchases = purchases_of(scope, config)
+    def graded(scope: Scope) -> tuple[Entries, Graded]:
+        entries, purchases = entries_of(scope, config), purchases_of(scope, config)
         scope.forget("purchases")
-        return grade_purchases(purchases, habits_of(scope, 1) if scope.has("habits", 1) else None)
+        return entries, grade_purchases(purchases, habits_of(scope, 1) if scope.has("habits", 1) else None)
 
     plan = _plan_review(build)
     forest = earlier.get("forest", {})
     if plan["step"] != "assign":
-        forest = review.fit_review(graded(build.sample("customers")), config.seed)
+        forest = review.fit_review(graded(build.sample("customers"))[1], config.seed)
     build.save_model({"plan": plan, "forest": forest})
     size = config.review.queue_size
 
     def strangest(shard: Scope) -> pa.Table:
-        grades = graded(shard)
-        return review.review_queue(shard.con, shard.columns("transactions"), grades, forest, size)
+        return review.review_queue(shard.con, *graded(shard), forest, size)
 
     queues = pa.concat_tables(build.each_shard(strangest))
     queue = sql.query(build.con, f"FROM queues ORDER BY {review.QUEUE_ORDER} LIMIT {size}", queues=queues)
@@ -108,7 +108,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [
                 Need("transactions"),
                 Need("customers"),
-                Need("monthly_ledger", optional=True, stamped=False),  # only so that the purchases are coded once
+                AFTER_LEDGER,
                 Need("fingerprints", back=1),
                 Need("transaction_anomalies", back=1),
             ],

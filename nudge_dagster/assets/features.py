@@ -1,6 +1,7 @@
 """A month's transactions to its aggregates, and windows of those to a row for each customer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 import pyarrow as pa
@@ -8,29 +9,44 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features.entries import Entries, code_entries
 from nudge_core.features.purchases import Purchases, code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
 from nudge_core.reporting import plots
+from nudge_core.threads import both
 from nudge_dagster import checks
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
-from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.scope import Scope, StoredColumns
+from nudge_dagster.storage.warehouse import EVERYONE
+
+# It only sets the order: the ledger, which most else waits for, gets the cores and leaves its arrays for the others.
+AFTER_LEDGER = Need("monthly_ledger", optional=True, stamped=False)
 
 
 def panel_of(scope: Scope, months: Sequence[date], variables: Sequence[str]) -> Panel:
+    """Where one shard holds everyone, the sample's panel is cut from that one's."""
+
     def build() -> Panel:
-        series = scope.window_around("series", len(months))
-        return build_panel(scope.con, series, scope.table("customers"), months, variables)
+        customers = scope.table("customers")
+        if scope.buckets != EVERYONE and scope.is_unsharded:
+            whole = panel_of(replace(scope, buckets=EVERYONE), months, variables)
+            return whole.of(customers.project("customer_id").df().customer_id)
+        return build_panel(scope.con, scope.window("series", len(months)), customers, months, variables)
 
     return scope.kept(("panel", *variables), build)
 
 
+def entries_of(scope: Scope, config: Config) -> Entries:
+    return scope.kept("entries", lambda: code_entries(scope.columns("transactions"), config.taxonomy))
+
+
 def purchases_of(scope: Scope, config: Config) -> Purchases:
-    return scope.kept("purchases", lambda: code_purchases(scope.columns("transactions"), config.taxonomy))
+    return scope.kept("purchases", lambda: code_purchases(entries_of(scope, config)))
 
 
 def habits_of(scope: Scope, back: int = 0) -> pa.Table:
@@ -45,12 +61,12 @@ def _monthly_ledger(build: Build) -> None:
     config = build.config
 
     def make(shard: Scope) -> Tables:
-        transactions, purchases = shard.table("transactions"), purchases_of(shard, config)
-        return {
-            "monthly_ledger": ledger.monthly_ledger(shard.con, transactions, config.taxonomy),
-            "activity": ledger.activity(shard.con, transactions, purchases, config.taxonomy),
-            "purchase_mix": fingerprints.purchase_mix(purchases),
-        }
+        entries = entries_of(shard, config)
+        totals, purchases = both(lambda: ledger.monthly_ledger(entries), lambda: purchases_of(shard, config))
+        activity, mix = both(
+            lambda: ledger.activity(shard.con, entries, purchases), lambda: fingerprints.purchase_mix(purchases)
+        )
+        return {"monthly_ledger": totals, "activity": activity, "purchase_mix": mix}
 
     build.save_shards(make)
 
@@ -87,8 +103,8 @@ def _fingerprints(build: Build) -> Facts:
     months = len(build.window(build.config.lifestyle.window_months))
 
     def add_month(shard: Scope) -> Tables:
-        def read(*wanted: tuple[str, int]) -> list[pa.Table]:
-            return [shard.columns(*each).select(fingerprints.HABIT_COLUMNS) for each in wanted if shard.has(*each)]
+        def read(*wanted: tuple[str, int]) -> list[StoredColumns]:
+            return [shard.columns(*each) for each in wanted if shard.has(*each)]
 
         return {"habits": fingerprints.habits(read(("habits", 1), ("purchase_mix", 0)), read(("purchase_mix", months)))}
 
@@ -111,11 +127,13 @@ def _fingerprints(build: Build) -> Facts:
 
 
 def _recurring_payments(build: Build) -> Facts:
-    month, taxonomy = build.month, build.config.taxonomy
+    month, config = build.month, build.config
 
     def follow(shard: Scope) -> Tables:
         transactions, earlier = shard.table("transactions"), shard.earlier("merchant_history")
-        history, repeats = recurring.follow_month(shard.con, transactions, earlier, month, taxonomy)
+        entries = entries_of(shard, config)
+        shard.forget("entries")
+        history, repeats = recurring.follow_month(shard.con, transactions, entries, earlier, month, config.taxonomy)
         return {"merchant_history": history, **repeats}
 
     build.save_shards(follow)
@@ -175,6 +193,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "features",
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
-            [Need("transactions"), Need("recurring_payments", back=1)],
+            [Need("transactions"), AFTER_LEDGER, Need("recurring_payments", back=1)],
         ),
     ]

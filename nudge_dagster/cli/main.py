@@ -15,7 +15,7 @@ from nudge_core.errors import NudgeError
 from nudge_core.months import parse_month
 
 # Options from glibc's malloc.h. Fresh memory is slow to get, so what one thread has freed is kept for any other.
-MALLOC_OPTIONS = {"M_ARENA_MAX": (-8, 1), "M_MMAP_THRESHOLD": (-3, 32 << 20), "M_TRIM_THRESHOLD": (-1, 256 << 20)}
+MALLOC_OPTIONS = {"M_ARENA_MAX": (-8, 1), "M_MMAP_THRESHOLD": (-3, 32 << 20), "M_TRIM_THRESHOLD": (-1, 128 << 20)}
 
 
 class _Commands(click.Group):

@@ -9,6 +9,7 @@ from datetime import date
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from nudge_core import sql
 from nudge_core.arrays import Model
 from nudge_core.months import month_range, shift
+from nudge_core.threads import in_threads
 from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
@@ -38,19 +40,23 @@ def shard_ranges(count: int) -> list[tuple[int, int]]:
 
 
 def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
-    files, month = [], sql.literal(scope.month)
-    for name, table in tables.items():
-        for part in table if isinstance(table, list) else [table]:
-            path = new_file(scope.root, scope.month, name, ".parquet")
-            if isinstance(part, Path):
-                rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
-            elif isinstance(part, pa.Table):
-                write_arrow(part.add_column(0, "month", pa.repeat(scope.month, rows := len(part))), path)
-            else:
-                query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
-                rows = write_parquet(scope.con, f"SELECT {month} AS month, * FROM ({query.text})", path, **query.tables)
-            files.append(StoredFile.of(name, path, rows, buckets))
-    return files
+    def store(named: tuple[str, Path | sql.Table | sql.Query]) -> StoredFile:
+        name, part = named
+        path = new_file(scope.root, scope.month, name, ".parquet")
+        if isinstance(part, Path):
+            rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
+        elif isinstance(part, pa.Table):
+            write_arrow(part.add_column(0, "month", pa.repeat(scope.month, rows := len(part))), path)
+        else:
+            query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
+            text = f"SELECT {sql.literal(scope.month)} AS month, * FROM ({query.text})"
+            with one_query:
+                rows = write_parquet(scope.con, text, path, **query.tables)
+        return StoredFile.of(name, path, rows, buckets)
+
+    one_query = Lock()  # they share a connection
+    listed = {name: table if isinstance(table, list) else [table] for name, table in tables.items()}
+    return in_threads(store, [(name, part) for name, parts in listed.items() for part in parts])
 
 
 def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFile]:
@@ -111,7 +117,7 @@ class Build:
         self._offer(self.month, files)
 
     def _scope(self, buckets: tuple[int, int]) -> Scope:
-        return Scope(self.con, self.root, self.month, self._inputs, buckets, self._cache)
+        return Scope(self.con, self.root, self.month, self._inputs, buckets, self._cache, self.shards == [EVERYONE])
 
     def window(self, months: int | None = None) -> list[date]:
         """The trailing months, as far back as the calendar goes."""

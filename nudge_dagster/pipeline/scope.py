@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from threading import Lock
 from typing import Any, TypeVar
 
 import duckdb
@@ -24,6 +25,9 @@ T = TypeVar("T")
 Inputs = dict[tuple[str, date], list[StoredFile]]
 # A file, and the buckets that it holds if it is by customer.
 Held = tuple[Path, tuple[int, int] | None]
+# Never one that DuckDB may have written as an ENUM: it blanks the unused labels, and pyarrow then merges the blanks
+# without renumbering the rows.
+AS_DICTIONARIES = ("customer_id", "merchant", "order_id", "block", "value")
 
 
 def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -32,13 +36,13 @@ def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
 
 @dataclass(frozen=True)
 class StoredColumns:
-    """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
+    """The rows are in the same order at every call."""
 
     paths: list[Path]
     is_wanted: Array | None = None
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
-        repeating = [] if column == "transaction_id" else [column]
+        repeating = [column] if column in AS_DICTIONARIES else []
         parts = [pq.ParquetFile(p, read_dictionary=repeating).read([column], use_threads=False)[0] for p in self.paths]
         whole = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
         return whole if self.is_wanted is None else whole.filter(self.is_wanted)
@@ -57,6 +61,7 @@ class Scope:
     inputs: Inputs
     buckets: tuple[int, int]
     cache: dict[object, Any] = field(default_factory=dict)
+    is_unsharded: bool = False
 
     def has(self, table: str, back: int = 0) -> bool:
         return (table, shift(self.month, -back)) in self.inputs
@@ -107,16 +112,13 @@ class Scope:
         """This month and those before it, with their `month` column."""
         return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
 
-    def window_around(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
-        """With any others in the same files. That is quicker, for a query that joins it to the scope's customers."""
-        paths, _ = self._own(self._files(table, [shift(self.month, -back) for back in range(months)]))
-        return self.con.sql(f"FROM {parquet_scan(paths)}")
-
     def kept(self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
-        if (key, self.buckets) not in self.cache:
-            self.cache[key, self.buckets] = make()
-        return self.cache[key, self.buckets]
+        with self.cache.setdefault(("lock", key, self.buckets), Lock()):  # the other lane may be making it
+            found = self.cache.get((key, self.buckets))
+            if found is None:
+                found = self.cache[key, self.buckets] = make()
+        return found
 
     def forget(self, key: object) -> None:
         self.cache.pop((key, self.buckets), None)

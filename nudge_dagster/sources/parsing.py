@@ -72,8 +72,9 @@ def parse_transactions(con: sql.Connection, project: Project, name: str, path: P
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
         month = f"coalesce({', '.join(nearest)}, {start})"
+    source_file = f"{sql.literal(name)}::{sql.enum([name])}"
     rows = f"""
-        SELECT least(greatest(dated_in, {start}), {end}) AS month, {sql.literal(name)} AS source_file,
+        SELECT least(greatest(dated_in, {start}), {end}) AS month, {source_file} AS source_file,
             * EXCLUDE (dated_in, reason),
             CASE WHEN dated_in < {start} THEN 'before_start_month' WHEN dated_in > {end} THEN 'after_end_month'
                 ELSE reason END AS reason

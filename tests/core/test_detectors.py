@@ -15,6 +15,7 @@ from nudge_core.anomalies.mahalanobis import CHI_SQUARED_99, fit_ellipse
 from nudge_core.anomalies.modified_z import MAX_SCORE, fit_spread
 from nudge_core.anomalies.outliers import type_outliers
 from nudge_core.anomalies.peers import one_offs, pool_segments
+from nudge_core.features.entries import code_entries
 from nudge_core.features.fingerprints import purchase_mix
 from nudge_core.features.purchases import code_purchases
 from nudge_core.taxonomy import Taxonomy
@@ -98,9 +99,9 @@ def test_the_queue_takes_the_strange_purchase_and_leaves_fares_abroad(con):
 
     fares = [(1, pd.Timestamp("2025-02-10 05:00") + pd.Timedelta(minutes=5 * i), -3.0, 4111, "GB") for i in range(12)]
     strange = (2, pd.Timestamp("2025-02-11 03:00"), -900.0, 5944, "US")
-    habits = purchase_mix(code_purchases(typed(con, ordinary(date(2025, 1, 1)), columns), Taxonomy()))
-    rows = typed(con, [*ordinary(date(2025, 2, 1)), *fares, strange], columns)
-    graded = grade_purchases(code_purchases(rows, Taxonomy()), habits)
+    habits = purchase_mix(code_purchases(code_entries(typed(con, ordinary(date(2025, 1, 1)), columns), Taxonomy())))
+    rows = code_entries(typed(con, [*ordinary(date(2025, 2, 1)), *fares, strange], columns), Taxonomy())
+    graded = grade_purchases(code_purchases(rows), habits)
     queue = review.review_queue(con, rows, graded, review.fit_review(graded, 0), size=20)
     assert len(queue) == 20
     assert queue["amount"][0].as_py() == -900

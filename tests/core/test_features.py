@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from nudge_core import arrays
 from nudge_core.api import analyze
 from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features.entries import code_entries
 from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import quintile, rfm
 from nudge_core.features.series import monthly_series
@@ -27,8 +28,8 @@ def by_month(con, table, months):
 
 
 def activity_of(con, table, months):
-    own = {month: rows.to_arrow_table() for month, rows in by_month(con, table, months).items()}
-    parts = {month: ledger.activity(con, rows, code_purchases(rows, TAXONOMY), TAXONOMY) for month, rows in own.items()}
+    own = {month: code_entries(rows.to_arrow_table(), TAXONOMY) for month, rows in by_month(con, table, months).items()}
+    parts = {month: ledger.activity(con, rows, code_purchases(rows)) for month, rows in own.items()}
     return pa.concat_tables(part.append_column("month", pa.repeat(month, len(part))) for month, part in parts.items())
 
 
@@ -47,7 +48,7 @@ def test_money_is_counted_once(con):
         [("a", "2025-01-05", *row) for row in rows],
         ("customer_id", "timestamp", "amount", "category", "instrument"),
     )
-    (point,) = monthly_series(con, ledger.monthly_ledger(con, table, TAXONOMY), TAXONOMY).to_pylist()
+    (point,) = monthly_series(con, ledger.monthly_ledger(code_entries(table, TAXONOMY)), TAXONOMY).to_pylist()
     assert (len(TAXONOMY.series), point["largest_card_purchase"]) == (19, 300)
     assert {key: point[key] for key in TAXONOMY.series if point[key]} == {
         **{"revenue": 3000, "expenses": 400, "result": 2600, "investments": 200, "card_expenses": 300},
@@ -115,7 +116,7 @@ def test_scores_are_fifths_and_ties_share_one():
 
 def test_the_mix_and_a_window_of_habits_by_hand(con):
     def mix(*rows):
-        return fingerprints.purchase_mix(code_purchases(typed(con, rows), TAXONOMY))
+        return fingerprints.purchase_mix(code_purchases(code_entries(typed(con, rows), TAXONOMY)))
 
     def shown(table):
         return sorted(tuple(row.values()) for row in table.to_pylist())
@@ -145,7 +146,10 @@ def test_fingerprints_follow_the_mix_and_not_the_total(con):
         for _ in range(count)
     ]
     table, month = typed(con, rows, ("customer_id", "timestamp", "amount", "mcc")), date(2025, 3, 1)
-    habits, activity = fingerprints.purchase_mix(code_purchases(table, TAXONOMY)), activity_of(con, table, [month])
+    habits, activity = (
+        fingerprints.purchase_mix(code_purchases(code_entries(table, TAXONOMY))),
+        activity_of(con, table, [month]),
+    )
     found = fingerprints.fingerprints(
         con, habits, activity, rfm(con, activity, month), fingerprints.fit_mix(con, habits)
     )
@@ -166,7 +170,8 @@ def follow(con, charges):
     table = typed(con, rows, ("customer_id", "timestamp", "amount", "category", "merchant"))
     months, history, made = month_range(date(2025, 1, 1), date(2025, 7, 1)), None, []
     for month, own in by_month(con, table, months).items():
-        followed, tables = recurring.follow_month(con, own, history, month, TAXONOMY)
+        entries = code_entries(own.to_arrow_table(), TAXONOMY)
+        followed, tables = recurring.follow_month(con, own, entries, history, month, TAXONOMY)
         history = followed.run(con)
         tables |= {"merchant_history": history, "recurring_payments": recurring.recurring_payments(con, history)}
         made.append({name: table.to_pylist() for name, table in tables.items()})

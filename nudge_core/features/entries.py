@@ -1,0 +1,59 @@
+"""A month's transactions as arrays in order of customer, which group several times as fast as a table of text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from nudge_core.arrays import Array
+from nudge_core.coded import Coded, Columns, rows_by_person
+from nudge_core.taxonomy import Taxonomy
+from nudge_core.threads import both, in_threads
+
+
+@dataclass(frozen=True)
+class Entries:
+    """`row` is each one's place in `source`. `units` is its amount in cents, or whatever the last decimal is.
+
+    A purchase is spending that isn't a refund. A free item counts, as it does on an invoice.
+    """
+
+    source: Columns
+    row: Array
+    customer: Coded
+    category: Coded
+    merchant: Coded
+    moment: Array
+    units: Array
+    decimals: int
+    is_purchase: Array
+
+    def coded(self, column: str) -> Coded:
+        """Another text column of the source."""
+        return Coded.of(self.source[column]).take(self.row)
+
+    def money(self, units: Array, digits: int = 38) -> pa.Array:
+        return pa.array(units, pa.int64()).cast(pa.decimal128(38, 0)).view(pa.decimal128(digits, self.decimals))
+
+
+def _units(amounts: pa.ChunkedArray) -> tuple[Array, int]:
+    whole = pa.decimal128(amounts.type.precision, 0)
+    units = pa.chunked_array([chunk.view(whole) for chunk in amounts.chunks], whole).cast(pa.int64(), safe=False)
+    return units.to_numpy(), amounts.type.scale
+
+
+def code_entries(transactions: Columns, taxonomy: Taxonomy) -> Entries:
+    """Of accepted transactions, whose amounts have at most 18 digits."""
+
+    def by_customer() -> tuple[Array, Coded]:
+        customer = Coded.of(transactions["customer_id"])
+        row = rows_by_person(customer.codes)
+        return row, customer.take(row)
+
+    (row, customer), (units, decimals) = both(by_customer, lambda: _units(transactions["amount"]))
+    category, merchant = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("category", "merchant"))
+    units, moment = in_threads(lambda values: values.take(row), (units, transactions["timestamp"].to_numpy()))
+    is_purchase = (units <= 0) & category.is_in(pa.array(taxonomy.spending))
+    return Entries(
+        transactions, row.astype(np.int32), customer, category, merchant, moment, units, decimals, is_purchase
+    )
