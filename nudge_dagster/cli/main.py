@@ -1,9 +1,7 @@
 """The commands and their options."""
 
-import ctypes
 import gc
 import os
-import platform
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -13,9 +11,7 @@ import click
 
 from nudge_core.errors import NudgeError
 from nudge_core.months import parse_month
-
-# Options from glibc's malloc.h. Fresh memory is slow to get, so what one thread has freed is kept for any other.
-MALLOC_OPTIONS = {"M_ARENA_MAX": (-8, 1), "M_MMAP_THRESHOLD": (-3, 32 << 20), "M_TRIM_THRESHOLD": (-1, 128 << 20)}
+from nudge_dagster.cli.process import tune_process
 
 
 class _Commands(click.Group):
@@ -54,12 +50,8 @@ def main(config: Path | None) -> None:
 
 
 def launch() -> None:
-    """The process's entry point. Imports make a million lasting objects, and collecting among them costs seconds."""
-    gc.set_threshold(200_000)
-    if platform.libc_ver()[0] == "glibc":
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # so that NumPy and Arrow share one heap
-        for option, value in MALLOC_OPTIONS.values():
-            ctypes.CDLL(None).mallopt(option, value)
+    """The process's entry point."""
+    tune_process()
     try:
         main(prog_name="nudge")
     finally:

@@ -34,17 +34,27 @@ def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
     return one[0] < other[1] and other[0] < one[1]
 
 
+def _coded(chunk: pa.Array, column: str) -> pa.Array:
+    return chunk.dictionary_encode() if pa.types.is_string(chunk.type) and column != "transaction_id" else chunk
+
+
 @dataclass(frozen=True)
 class StoredColumns:
-    """The rows are in the same order at every call."""
+    """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
 
     paths: list[Path]
     is_wanted: Array | None = None
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
-        repeating = [column] if column in AS_DICTIONARIES else []
-        parts = [pq.ParquetFile(p, read_dictionary=repeating).read([column], use_threads=False)[0] for p in self.paths]
-        whole = pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type)
+        files = [pq.ParquetFile(path, read_dictionary={column} & set(AS_DICTIONARIES)) for path in self.paths]
+        # A row group at a time, which stays in the processor's cache and in memory that is already the process's.
+        groups = (
+            file.read_row_group(group, [column], use_threads=False)[0]
+            for file in files
+            for group in range(file.num_row_groups)
+        )
+        chunks = [_coded(chunk, column) for group in groups for chunk in group.chunks]
+        whole = pa.chunked_array(chunks or [_coded(pa.array([], files[0].schema_arrow.field(column).type), column)])
         return whole if self.is_wanted is None else whole.filter(self.is_wanted)
 
     def select(self, columns: Sequence[str]) -> pa.Table:
