@@ -60,10 +60,10 @@ def _feature_space(build: Build) -> Facts:
     }
 
 
-def _label_lanes(algorithm: str, build: Build) -> Lane:
+def _fit_lanes(build: Build, algorithm: str | None = None) -> Lane:
     """Only the slowest is worth starting a process for. Others may then use it, unless they compile in each process."""
     if build.facts_of("feature_space")["step"] == "assign":
-        return EITHER
+        return Lane.MAIN if algorithm is None else EITHER  # a change of algorithms is compared in any month
     if algorithm == SLOWEST:
         return Lane.SIDE
     return main_if(algorithm == SERIES or SLOWEST not in build.config.segmentation.algorithms)
@@ -107,9 +107,10 @@ def _algorithm_comparison(build: Build) -> Facts:
         raise MissingInputError(f"There are no labels to compare for {label(build.month)}. Materialize those first.")
     sample = build.sample("features")
     labels = {name: sample.frame(f"labels_{name}").segment.to_numpy() for name in made}
-    tests = comparison.variable_tests(sample.frame("features"), labels)
+    tests = fitting.fitted(build, partial(comparison.variable_tests, sample.frame("features"), labels))
     steadiness = {name: facts["stability"] for name, facts in made.items() if facts["stability"] is not None}
-    table = comparison.compare_algorithms(coordinates_of(sample), labels, tests, steadiness)
+    compare = partial(comparison.compare_algorithms, coordinates_of(sample), labels, tests, steadiness)
+    table = fitting.fitted(build, compare)
     build.save(algorithm_comparison=table.assign(measured_in=build.month), variable_tests=tests)
     return {
         "algorithms": ", ".join(made),
@@ -172,7 +173,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
-            lanes=partial(_label_lanes, name),
+            lanes=partial(_fit_lanes, algorithm=name),
         )
 
     return [
@@ -195,7 +196,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "The algorithms' scores in one space as of their last fit, with `variable_tests`.",
             _algorithm_comparison,
             [Need("features"), Need("feature_space"), *any_labels, Need("algorithm_comparison", back=1)],
-            lanes=lambda _: Lane.MAIN,
+            lanes=_fit_lanes,
         ),
         MonthlyAsset(
             "segments",

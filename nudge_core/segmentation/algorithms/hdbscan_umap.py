@@ -5,6 +5,7 @@ fitted neighbour instead.
 """
 
 import warnings
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
@@ -70,11 +71,28 @@ def _embed(values: Array, graph: tuple[Array, Array], parameters: Parameters, se
     return embedding.astype(float)  # hdbscan's DBCV refuses float32
 
 
-def cluster_embedding(embedding: Array, parameters: Parameters) -> Any:
+class _Trees:
+    """hdbscan's `memory` for one embedding, off the disk. Its spanning tree is the same for every cluster size."""
+
+    def __init__(self) -> None:
+        self._built: dict[str, Any] = {}
+
+    def cache(self, build: Callable[..., Any]) -> Callable[..., Any]:
+        def cached(embedding: Array, *settings: object, **more: object) -> Any:
+            key = repr((settings, more))
+            if key not in self._built:
+                self._built[key] = build(embedding, *settings, **more)
+            return self._built[key]
+
+        return cached
+
+
+def cluster_embedding(embedding: Array, parameters: Parameters, trees: _Trees | None = None) -> Any:
     from hdbscan import HDBSCAN
 
     size, samples = parameters["min_cluster_size"], min(parameters["min_samples"], len(embedding) - 1)
-    return HDBSCAN(size, samples, gen_min_span_tree=True, core_dist_n_jobs=1).fit(embedding.astype(float))
+    method = HDBSCAN(size, samples, memory=trees or _Trees(), gen_min_span_tree=True, core_dist_n_jobs=1)
+    return method.fit(embedding.astype(float))
 
 
 def dbcv(fitted: Any) -> float:
@@ -105,10 +123,10 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     graph = _neighbours(points.values)
     trials: list[Trial] = []
     for layout in _grid(EMBEDDINGS, fixed):
-        embedding = _embed(points.values, graph, layout, seed)
+        embedding, trees = _embed(points.values, graph, layout, seed), _Trees()
         trust = trustworthiness(points.values, embedding, n_neighbors=min(5, (len(points) - 1) // 2))
         for density in _grid(CLUSTERINGS, fixed):
-            fitted = cluster_embedding(embedding, density)
+            fitted = cluster_embedding(embedding, density, trees)
             scores = {**cluster_counts(fitted.labels_), "dbcv": dbcv(fitted), "trustworthiness": float(trust)}
             trials.append({"parameters": layout | density, **scores})
 

@@ -1,6 +1,8 @@
 """K-means on the shapes of the monthly series, with DTW distances and DBA barycenters (tslearn)."""
 
+import sys
 import warnings
+from functools import cache
 
 import numpy as np
 
@@ -20,6 +22,17 @@ def _series(points: Points) -> Array:
     return np.nan_to_num(points.series)
 
 
+@cache
+def _keep_compiled() -> None:
+    """tslearn compiles its loops in every process, for seconds. Numba can cache those that enclose no other."""
+    from numba.extending import is_jitted
+
+    modules = [module for name, module in sys.modules.copy().items() if name.startswith("tslearn.metrics")]
+    for loop in {value for module in modules for value in vars(module).values() if is_jitted(value)}:
+        if not any(is_jitted(cell.cell_contents) for cell in loop.py_func.__closure__ or ()):
+            loop.enable_caching()
+
+
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     series, band = _series(points), parameters["band_months"]
     flat = run_kmeans(series.reshape(len(series), -1), parameters["k"], seed, points.start).cluster_centers_
@@ -30,6 +43,7 @@ def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     with warnings.catch_warnings(action="ignore"):  # about optional packages, and about DBA stopping early
         from tslearn.clustering import TimeSeriesKMeans
 
+        _keep_compiled()
         fitted = TimeSeriesKMeans(
             len(centres),
             metric="dtw",
