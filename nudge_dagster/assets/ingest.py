@@ -57,7 +57,7 @@ def _staged_shards(build: Build) -> dict[tuple[int, int], list[Path]]:
     files = staging.files_of(build.month)
     rows, customers = (sum(file.months[label(build.month)][n] for file in files) for n in ("rows", "customers"))
     build.shards = shard_ranges(build.config.scale.shards or shard_count(rows, customers))
-    return scatter(build, "transactions", staging.paths(files, build.month), "reason IS NULL")
+    return scatter(build, "transactions", staging.paths(files, build.month))
 
 
 def _staged_rows(shard: Scope, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:

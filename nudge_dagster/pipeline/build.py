@@ -23,7 +23,7 @@ from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import parquet_scan, write_arrow, write_parquet
+from nudge_dagster.storage.files import ArrowWriter, parquet_scan, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 
@@ -46,7 +46,9 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
         if isinstance(part, Path):
             rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
         elif isinstance(part, pa.Table):
-            write_arrow(part.add_column(0, "month", pa.repeat(scope.month, rows := len(part))), path)
+            dated = part.add_column(0, "month", pa.repeat(scope.month, rows := len(part)))
+            with ArrowWriter(path, dated.schema) as writer:
+                writer.write_rows(dated)
         else:
             query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
             text = f"SELECT {sql.literal(scope.month)} AS month, * FROM ({query.text})"

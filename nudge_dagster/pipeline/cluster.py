@@ -9,6 +9,7 @@ from threading import Event
 from typing import Any
 
 from nudge_core.errors import ClusterError
+from nudge_core.threads import in_threads
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -26,7 +27,9 @@ class Mapper:
             raise CancelledError
         return True
 
-    def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    def map(self, task: Callable[[Any], Any], items: Sequence[Any], is_threadsafe: bool = False) -> list[Any]:
+        if self.client is None and is_threadsafe:
+            return in_threads(lambda item: self._go_on() and task(item), items)
         if self.client is None:
             return [task(item) for item in items if self._go_on()]
         from distributed import KilledWorker, wait

@@ -42,7 +42,7 @@ def make_months(
     A failure is reported once and holds back only what needs the failed result: earlier months are already
     published, and a broken algorithm that the alerts don't use doesn't stop them.
     """
-    workspace.connect_cluster()
+    mapper = workspace.mapper  # an unreachable scheduler is named before any work
     import_module("nudge_core.kernels")  # it imports parts of SciPy, which two threads must not do at once
     # The matrices are small, and BLAS threads that wait for each other stall when a core is busy.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(len(Lane)) as threads:
@@ -52,7 +52,7 @@ def make_months(
                 run.title = f"Making {label(month)} ({position} of {len(months)})"
                 yield from run.make_month(month, selected, month >= force_from)
         finally:
-            workspace.mapper.stopped.set()  # an interrupted run doesn't wait for all the shards
+            mapper.stopped.set()  # an interrupted run doesn't wait for all the shards
 
 
 @dataclass

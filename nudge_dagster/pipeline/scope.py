@@ -11,13 +11,12 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from nudge_core import sql
 from nudge_core.arrays import Array
 from nudge_core.coded import Coded
 from nudge_core.months import shift
-from nudge_dagster.storage.files import parquet_scan
+from nudge_dagster.storage.files import open_parquet, parquet_scan
 from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.warehouse import StoredFile, month_folder
 
@@ -25,9 +24,6 @@ T = TypeVar("T")
 Inputs = dict[tuple[str, date], list[StoredFile]]
 # A file, and the buckets that it holds if it is by customer.
 Held = tuple[Path, tuple[int, int] | None]
-# Never one that DuckDB may have written as an ENUM: it blanks the unused labels, and pyarrow then merges the blanks
-# without renumbering the rows.
-AS_DICTIONARIES = ("customer_id", "merchant", "order_id", "block", "value")
 
 
 def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -46,7 +42,7 @@ class StoredColumns:
     is_wanted: Array | None = None
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
-        files = [pq.ParquetFile(path, read_dictionary={column} & set(AS_DICTIONARIES)) for path in self.paths]
+        files = [open_parquet(path) for path in self.paths]
         # A row group at a time, which stays in the processor's cache and in memory that is already the process's.
         groups = (
             file.read_row_group(group, [column], use_threads=False)[0]

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import duckdb
@@ -16,7 +16,8 @@ from nudge_dagster.config import Project
 from nudge_dagster.delivery.ledger import Ledger
 from nudge_dagster.pipeline.cluster import Mapper, open_mapper
 from nudge_dagster.sources.opt_outs import read_opt_outs
-from nudge_dagster.sources.staging import Staging
+from nudge_dagster.sources.parsing import Staged
+from nudge_dagster.sources.staging import SourceFile, Staging
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.views import publish_views
@@ -26,14 +27,21 @@ Progress = Callable[[str], None]
 IDLE_SECONDS = 60
 
 
+def _stage_alone(scratch: Path, file: SourceFile) -> Staged | None:
+    """None if it fails, as it would on a worker that doesn't see the sources."""
+    with open_engine(scratch, file.project.config.scale.memory_limit) as con:
+        staged = file.stage(con)
+    return None if staged.error else staged
+
+
 class Workspace:
     def __init__(self, project: Project, warehouse: Warehouse, resources: ExitStack, progress: Progress) -> None:
         self.project, self.config, self.warehouse, self.progress = project, project.config, warehouse, progress
         self._resources = resources
         self.con = resources.enter_context(open_engine(warehouse.scratch, self.config.scale.memory_limit))
-        self.staging = Staging(project, self.con, warehouse.root / "staged", progress)
+        self.staging = Staging(project, self.con, warehouse.root / "staged", progress, self._on_cluster)
         self.ledger = Ledger(project.records)
-        self.mapper = Mapper()
+        self.splits: dict[str, tuple[object, dict[tuple[int, int], list[Path]]]] = {}
 
     @cached_property
     def opt_outs(self) -> pa.Table:
@@ -51,8 +59,16 @@ class Workspace:
         pool = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})  # as in `make_months`
         return self._resources.enter_context(pool)
 
-    def connect_cluster(self) -> None:
-        self.mapper = self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
+    @cached_property
+    def mapper(self) -> Mapper:
+        return self._resources.enter_context(open_mapper(self.config.scale.scheduler, self.warehouse.scratch))
+
+    def _on_cluster(self, files: list[SourceFile]) -> list[Staged | None]:
+        """One file is parsed sooner here, where DuckDB has all the cores."""
+        if self.config.scale.scheduler is None or len(files) < 2:
+            return [None] * len(files)
+        self.progress(f"Reading {len(files)} files on the cluster")
+        return self.mapper.map(partial(_stage_alone, self.warehouse.scratch), files)
 
     def publish_views(self) -> None:
         publish_views(self.con, self.warehouse, self.ledger.files())

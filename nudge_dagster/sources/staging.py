@@ -7,7 +7,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -26,9 +26,40 @@ from nudge_dagster.storage.files import CODE_VERSION, digest, flush, write_atomi
 Parse = Callable[[sql.Connection, Project, str, Path, Path], Staged]
 
 
+@dataclass(frozen=True)
+class SourceFile:
+    """All that any process needs to stage a file in `folder`."""
+
+    project: Project
+    name: str
+    path: Path
+    folder: Path
+    parse: Parse
+    erased: ErasureList
+
+    def stage(self, con: sql.Connection) -> Staged:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.parent.mkdir(exist_ok=True)
+        try:
+            with reading(self.name), sql.cursor(con) as own:
+                staged = self.parse(own, self.project, self.name, self.path, self.folder)
+        except SourceError as error:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            return Staged(self.name, self.folder.name, error=str(error))
+        self.folder.mkdir(exist_ok=True)
+        # After the digests are taken, so that erasing someone doesn't make the whole history look changed.
+        return seal(self.folder, staged, con, self.erased)
+
+
+@dataclass
 class Staging:
-    def __init__(self, project: Project, con: sql.Connection, folder: Path, progress: Callable[[str], None]) -> None:
-        self.project, self.con, self.folder, self.progress = project, con, folder, progress
+    """`elsewhere` may stage new files, and gives None for those that it leaves to this process."""
+
+    project: Project
+    con: sql.Connection
+    folder: Path
+    progress: Callable[[str], None]
+    elsewhere: Callable[[list[SourceFile]], list[Staged | None]] = lambda files: [None] * len(files)
 
     @cached_property
     def transactions(self) -> list[Staged]:
@@ -68,14 +99,22 @@ class Staging:
     def _stage_all(self, kind: str, source: Source, settings: object, parse: Parse) -> list[Staged]:
         root = self.project.root
         joined = [signature(root / location) for location in source.tables.values()]
-        staged = []
+        files, erased = [], ErasureList(self.project.records)
         for name, path in find_files(root, source.path).items():
             key = digest(CODE_VERSION, name, signature(path), joined, source.model_dump(exclude={"path"}), settings)
-            staged.append(self.stored(f"{kind}-{key}") or self._stage(name, path, f"{kind}-{key}", parse))
+            files.append(SourceFile(self.project, name, path, self.folder / f"{kind}-{key}", parse, erased))
+        found = {file.name: self.stored(file.folder.name) for file in files}
+        new = [file for file in files if found[file.name] is None]
+        found |= {file.name: made for file, made in zip(new, self.elsewhere(new), strict=True)}
+        staged = [found[file.name] or self._stage(file) for file in files]
         for folder in self.folder.glob(f"{kind}-*"):
             if folder.name not in {file.folder for file in staged}:
                 shutil.rmtree(folder)
         return staged
+
+    def _stage(self, file: SourceFile) -> Staged:
+        self.progress(f"Reading {file.name}")
+        return file.stage(self.con)
 
     def stored(self, key: str) -> Staged | None:
         try:
@@ -86,21 +125,6 @@ class Staging:
             return None
         is_intact = all(s.st_size == staged.sizes[name] and s.st_mtime_ns <= written for name, s in stats.items())
         return staged if is_intact else None
-
-    def _stage(self, name: str, path: Path, key: str, parse: Parse) -> Staged:
-        self.progress(f"Reading {name}")
-        folder = self.folder / key
-        shutil.rmtree(folder, ignore_errors=True)
-        self.folder.mkdir(exist_ok=True)
-        try:
-            with reading(name), sql.cursor(self.con) as con:
-                staged = parse(con, self.project, name, path, folder)
-        except SourceError as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            return Staged(name, key, error=str(error))
-        folder.mkdir(exist_ok=True)
-        # After the digests are taken, so that erasing someone doesn't make the whole history look changed.
-        return seal(folder, staged, self.con, ErasureList(self.project.records))
 
 
 def signature(path: Path) -> tuple[int, ...]:

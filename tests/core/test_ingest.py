@@ -161,3 +161,14 @@ def test_feed_faults_are_named(change, rejected, currencies, said):
 def test_a_quiet_month_with_repeated_ids_is_no_fault():
     quiet = Volume(**{**vars(USUAL), "rows": 200})
     assert feed_faults(quiet, [USUAL], {"repeated_id": 900, "bad_amount": 5}, ["BRL"], FeedSettings()) == []
+
+
+@pytest.mark.parametrize("most", [2_000, 2])
+def test_codes_are_cleaned_alike_whether_they_are_few_or_many(con, monkeypatch, most):
+    monkeypatch.setattr("nudge_core.ingest.transactions.MAX_CODES", most)
+    codes = [(" 5411", "it's "), ("742", "it's"), ("", "Web"), ("5411", "web"), ("x", " "), (None, None)]
+    columns = ("customer_id", "timestamp", "amount", "mcc", "channel")
+    table = typed(con, [("a", "2025-01-01", "-1", *pair) for pair in codes], columns)
+    assert table["mcc"].to_pylist() == ["5411", "0742", None, "5411", "000x", None]
+    assert table["channel"].to_pylist() == ["it's", "it's", "Web", "web", None, None]
+    assert table["category"].take([0, 2, 3]).to_pylist() == ["food", "unclassified", "food"]

@@ -21,7 +21,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_process_result(reference
             os.kill(victim, signal.SIGKILL)
 
         threading.Thread(target=kill_midway, daemon=True).start()
-        nudge(project, "run", "--month", "2025-05")
+        said = nudge(project, "run", "--month", "2025-05")  # a copied project's files are all read again
+        assert "Reading 5 files on the cluster" in said
+        assert "Reading transactions" not in said
         assert victim not in [worker.pid for worker in cluster.workers.values()]
     assert len(stored_files(project, "2025-05/alerts-*")) == 2
     assert contents(project) == contents(reference)

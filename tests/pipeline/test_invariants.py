@@ -11,7 +11,8 @@ from nudge_dagster.storage.warehouse import Warehouse
 from tests.pipeline.projects import configure, contents, copy_sources, months_of, nudge, rows, stored_files
 
 
-def test_a_month_ignores_later_months_row_order_shards_and_the_way_it_is_reached(reference, tmp_path):
+def test_a_month_ignores_later_months_row_order_shards_and_the_way_it_is_reached(reference, tmp_path, monkeypatch):
+    monkeypatch.setattr("nudge_dagster.pipeline.scatter.FAN_OUT", 2)  # so that three shards take two passes
     folder = copy_sources(reference, tmp_path / "again")
     files = sorted((folder / "transactions").iterdir())
     for path in files:
