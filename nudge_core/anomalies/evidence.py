@@ -20,9 +20,19 @@ def _by_group(customers: Budgets, labels: Array, judges: dict[int, Judge]) -> di
     """A label that the sample lacks is judged by everyone."""
     members = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist() or [min(judges)]}
     parts = [(label, rows[block]) for label, rows in members.items() for block in blocks(len(rows), BLOCK)]
-    found = in_threads(lambda part: judges[part[0] if part[0] in judges else EVERYONE](customers.take(part[1])), parts)
-    order = np.argsort(np.concatenate([rows for _, rows in parts]))
-    return {key: np.concatenate([part.pop(key) for part in found])[order] for key in list(found[0])}
+
+    def judged(label: int, rows: Array) -> dict[str, Array]:
+        return judges[label if label in judges else EVERYONE](customers.take(rows))
+
+    def keep(rows: Array, measures: dict[str, Array]) -> None:
+        for key, values in measures.items():
+            found[key][rows] = values
+
+    first = judged(*parts[0])
+    found = {key: np.empty((len(customers), *values.shape[1:]), values.dtype) for key, values in first.items()}
+    keep(parts[0][1], first)
+    in_threads(lambda part: keep(part[1], judged(*part)), parts[1:])
+    return found
 
 
 def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tuple[pa.Table, pd.DataFrame]:

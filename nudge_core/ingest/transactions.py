@@ -1,6 +1,5 @@
 """Source rows to typed transactions, each accepted or given a reason."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import duckdb
@@ -17,16 +16,14 @@ from nudge_core.ingest.mapping import (
     TransactionSource,
     as_text,
     fold,
-    lookup,
     missing_column,
     select_fields,
 )
+from nudge_core.ingest.spellings import by_spelling, translate
 from nudge_core.taxonomy import Taxonomy
 
-MAX_CATEGORIES = 5_000
 # Text columns that seldom have many values.
 CODES = ("mcc", "channel", "entry_mode", "state", "country")
-MAX_CODES, MAX_CODE_LENGTH = 2_000, 100
 REPEATS = ("repeated_id", "repeated_export")
 INSTRUMENTS = {"creditcard": "credit_card", "credit": "credit_card"}
 INSTRUMENTS |= dict.fromkeys(("account", "debit", "debitcard", "checking"), "account")
@@ -77,21 +74,15 @@ def type_transactions(
     known = {fold(category): category for category in taxonomy.categories}
     known |= {fold(theirs): ours for theirs, ours in source.categories.items()}
     category_type = sql.enum(taxonomy.categories)
-    categories = lookup(
-        "category::VARCHAR", _translate(con, picked, "category", text("category"), known), taxonomy.categories
-    )
-    instruments = lookup(
-        "instrument::VARCHAR",
-        _translate(con, picked, "instrument", text("instrument"), INSTRUMENTS),
-        INSTRUMENTS.values(),
-    )
+    categories = translate(con, picked, "category", text("category"), known, taxonomy.categories)
+    instruments = translate(con, picked, "instrument", text("instrument"), INSTRUMENTS, INSTRUMENTS.values())
     optional = {field: text(field) for field in TEXT_COLUMNS}
     optional["mcc"] = f"CASE WHEN length({text('mcc')}) < 4 THEN lpad({text('mcc')}, 4, '0') ELSE {text('mcc')} END"
-    optional |= {field: _by_spelling(con, picked, field, optional[field]) for field in CODES if field in kinds}
+    optional |= {field: by_spelling(con, picked, field, optional[field]) for field in CODES if field in kinds}
     by_code = f"NULL::{category_type}"
     if "mcc" in kinds:
         by_code = mcc.category_sql(f"try_cast({text('mcc')} AS INTEGER)", taxonomy.categories)
-        by_code = f"({_by_spelling(con, picked, 'mcc', by_code, taxonomy.categories)})::{category_type}"
+        by_code = f"({by_spelling(con, picked, 'mcc', by_code, taxonomy.categories)})::{category_type}"
     raw_amount = f"coalesce({', '.join(as_text(f'raw_{f}', kinds[f]) for f in money)})"
     typed = sql.derive(
         picked,
@@ -141,37 +132,6 @@ def _money_fields(fields: dict[str, str], source: TransactionSource, available: 
 def _debit_sign(con: sql.Connection, rows: sql.Table, debit: str) -> int:
     """Banks write debits with or without a minus. The odd one out is a reversal."""
     return -1 if sql.query_row(con, f"SELECT sum(sign({debit})) < 0 AS minus FROM rows", rows=rows)["minus"] else 1
-
-
-def _translate(con: sql.Connection, rows: sql.Table, field: str, text: str, known: dict[str, str]) -> dict[str, str]:
-    """Our value for each exact spelling in the column that we recognise."""
-    if text.startswith("NULL"):
-        return {}
-    seen = sql.query(
-        con,
-        f"""SELECT {field}::VARCHAR AS spelling, {text} AS text
-            FROM (SELECT DISTINCT {field} FROM rows LIMIT {MAX_CATEGORIES + 1})""",
-        rows=rows,
-    ).to_pylist()
-    if len(seen) > MAX_CATEGORIES:
-        raise SourceError(f"{field} has over {MAX_CATEGORIES:,} distinct values; is it the right column?")
-    return {row["spelling"]: known[fold(row["text"])] for row in seen if row["text"] and fold(row["text"]) in known}
-
-
-def _by_spelling(con: sql.Connection, rows: sql.Table, field: str, value: str, labels: Iterable[str] = ()) -> str:
-    """SQL for `value`, which depends on `field` alone. Where that has few spellings, each is worked out just once."""
-    seen = sql.query(
-        con,
-        f"""SELECT {field}::VARCHAR AS spelling, {value} AS value
-            FROM (SELECT DISTINCT {field} FROM rows WHERE {field} IS NOT NULL LIMIT {MAX_CODES + 1})""",
-        rows=rows,
-    ).to_pydict()
-    if len(seen["value"]) > MAX_CODES or not all(
-        s.isprintable() and len(s) <= MAX_CODE_LENGTH for s in seen["spelling"]
-    ):
-        return value
-    table = {spelling: ours for spelling, ours in zip(*seen.values(), strict=True) if ours is not None}
-    return lookup(f"{field}::VARCHAR", table, labels)
 
 
 def no_rows(source: TransactionSource) -> str:

@@ -165,7 +165,7 @@ def test_a_quiet_month_with_repeated_ids_is_no_fault():
 
 @pytest.mark.parametrize("most", [2_000, 2])
 def test_codes_are_cleaned_alike_whether_they_are_few_or_many(con, monkeypatch, most):
-    monkeypatch.setattr("nudge_core.ingest.transactions.MAX_CODES", most)
+    monkeypatch.setattr("nudge_core.ingest.spellings.MAX_CODES", most)
     codes = [(" 5411", "it's "), ("742", "it's"), ("", "Web"), ("5411", "web"), ("x", " "), (None, None)]
     columns = ("customer_id", "timestamp", "amount", "mcc", "channel")
     table = typed(con, [("a", "2025-01-01", "-1", *pair) for pair in codes], columns)
