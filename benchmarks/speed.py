@@ -77,7 +77,10 @@ def routine(folder: Path, customers: int, baseline: Path | None) -> None:
     print(f"  the report took {facts['report']['seconds']:.2f} s")
     if baseline:
         plain = typical(lambda: measure([sys.executable, baseline, ".", label(ROUTINE)], folder))
-        speed, memory = plain.seconds / ours.seconds, ours.megabytes / plain.megabytes
+        again = typical(lambda: routine_month(folder))  # the machine's speed drifts while the baseline runs
+        seconds, megabytes = (ours.seconds + again.seconds) / 2, max(ours.megabytes, again.megabytes)
+        speed, memory = plain.seconds / seconds, megabytes / plain.megabytes
+        print(f"  after the baseline {again}; the mean of the two is {seconds:.1f} s")
         print(f"  baseline {plain}: {speed:.1f}x as fast, in {memory:.1%} of its memory")
 
 
