@@ -49,7 +49,7 @@ def typical(run: Callable[[], Measured]) -> Measured:
 
 
 def show_stages(folder: Path, months: Sequence[date], run: Measured, most: int = 12) -> None:
-    """Two assets are made at a time, so the times add up to more than the run's."""
+    """Several assets are made at a time, so the times add up to more than the run's."""
     warehouse, seconds, megabytes, began = Warehouse(folder / "warehouse"), {}, {}, time.time()
     for month in months:
         for asset, entry in warehouse.entries(month).items():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # A fitted model is plain data: arrays, numbers, text and more of such dictionaries.
 Model: TypeAlias = dict[str, Any]
+SHORT_ROW = 16
 
 
 def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
@@ -39,9 +40,11 @@ def mean(values: Array, axis: int = -1) -> Array:
 
 def quantile(values: Array, q: float, axis: int = -1) -> Array:
     """Like `np.nanquantile`, which takes a Python call for each row."""
+    if values.shape[axis] <= SHORT_ROW:
+        return _by_row("quantiles", values, axis, q, False)[0]
     ordered = np.moveaxis(values, axis, -1).copy()
     ordered.sort()
-    return _by_row("quantiles", ordered, -1, q)[0]
+    return _by_row("quantiles", ordered, -1, q, True)[0]
 
 
 def median(values: Array, axis: int = -1) -> Array:

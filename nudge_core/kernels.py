@@ -48,16 +48,21 @@ def lines(rows: Array) -> tuple[Array, Array, Array]:
     return slopes, residuals, spreads
 
 
-@njit((ROWS, types.float64), cache=True, nogil=True)
-def quantiles(ordered: Array, q: float) -> Array:
-    """Of rows that are sorted, with their NaN last."""
-    result = np.full(len(ordered), np.nan)
-    for row in range(len(ordered)):
-        last = ordered.shape[1] - 1
-        while last >= 0 and np.isnan(ordered[row, last]):
-            last -= 1
+@njit((ROWS, types.float64, types.boolean), cache=True, nogil=True)
+def quantiles(rows: Array, q: float, is_sorted: bool) -> Array:
+    """Of the values that are present. Its own sort has no branches, and is quick only for short rows."""
+    result, ordered = np.full(len(rows), np.nan), np.empty(rows.shape[1])
+    for row in range(len(rows)):
+        last = -1
+        for column in range(rows.shape[1]):
+            value = rows[row, column]
+            if not np.isnan(value):
+                last += 1
+                for place in range(0 if is_sorted else last):
+                    ordered[place], value = min(ordered[place], value), max(ordered[place], value)
+                ordered[last] = value
         if last >= 0:
-            low, high = ordered[row, int(q * last)], ordered[row, int(np.ceil(q * last))]
+            low, high = ordered[int(q * last)], ordered[int(np.ceil(q * last))]
             result[row] = low + (high - low) * (q * last - int(q * last))
     return result
 

@@ -16,7 +16,7 @@ from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import AFTER_LEDGER, entries_of, habits_of, panel_needs, panel_of, purchases_of
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
+from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -131,5 +131,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "DBSCAN's noise: high income and low spending, low income and high spending, or isolated.",
             _outliers,
             [Need("features"), *([Need("labels_dbscan")] if has_dbscan else [])],
+            lanes=lambda _: ANY,
         ),
     ]

@@ -19,7 +19,7 @@ from nudge_core.threads import both
 from nudge_dagster import checks
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need, main_if
+from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope, StoredColumns
 from nudge_dagster.storage.warehouse import EVERYONE
@@ -175,6 +175,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Recency, frequency and monetary value of each customer's purchases over the window.",
             _rfm,
             [Need("monthly_ledger", config.rfm.window_months or config.window_months)],
+            lanes=lambda _: ANY,
         ),
         MonthlyAsset(
             "fingerprints",

@@ -8,7 +8,7 @@ from nudge_core.reporting import effect, plots
 from nudge_dagster.config import Config
 from nudge_dagster.delivery.ledger import NO_DELIVERIES
 from nudge_dagster.pages import month_report
-from nudge_dagster.pipeline.asset import Facts, Lane, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
 from nudge_dagster.pipeline.workspace import Workspace
@@ -60,7 +60,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _nudge_effect,
             [Need("series", EFFECT_MONTHS)],
             _deliveries,
-            lanes=lambda _: Lane.MAIN,
+            lanes=lambda build: main_if(_deliveries(build.workspace, build.month), ANY),
         ),
         MonthlyAsset(
             "report",

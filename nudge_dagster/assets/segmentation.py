@@ -17,7 +17,7 @@ from nudge_dagster import checks
 from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import panel_needs, panel_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import EITHER, Facts, Lane, MonthlyAsset, Need, main_if
+from nudge_dagster.pipeline.asset import ANY, EITHER, Facts, Lane, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -60,10 +60,10 @@ def _feature_space(build: Build) -> Facts:
     }
 
 
-def _fit_lanes(build: Build, algorithm: str | None = None) -> Lane:
+def _label_lanes(algorithm: str, build: Build) -> Lane:
     """Only the slowest is worth starting a process for. Others may then use it, unless they compile in each process."""
     if build.facts_of("feature_space")["step"] == "assign":
-        return Lane.MAIN if algorithm is None else EITHER  # a change of algorithms is compared in any month
+        return EITHER if algorithm == SERIES else ANY
     if algorithm == SLOWEST:
         return Lane.SIDE
     return main_if(algorithm == SERIES or SLOWEST not in build.config.segmentation.algorithms)
@@ -97,10 +97,23 @@ def _labels(algorithm: str, build: Build) -> Facts:
     return {**fitting.clustering_facts(plan, clustering), "stability": None if np.isnan(steadiness) else steadiness}
 
 
+def _labelled(build: Build) -> dict[str, Facts]:
+    return {name: facts for name in build.config.segmentation.algorithms if (facts := build.facts_of(f"labels_{name}"))}
+
+
+def _is_comparison_kept(build: Build) -> bool:
+    is_routine = build.facts_of("feature_space")["step"] == "assign"
+    return is_routine and build.facts_of(build.asset, back=1)["algorithms"] == ", ".join(_labelled(build))
+
+
+def _comparison_lanes(build: Build) -> Lane:
+    return ANY if _is_comparison_kept(build) else main_if(SLOWEST not in build.config.segmentation.algorithms)
+
+
 def _algorithm_comparison(build: Build) -> Facts:
-    made = {name: facts for name in build.config.segmentation.algorithms if (facts := build.facts_of(f"labels_{name}"))}
+    made = _labelled(build)
     earlier, tables = build.facts_of(build.asset, back=1), ("algorithm_comparison", "variable_tests")
-    if build.facts_of("feature_space")["step"] == "assign" and earlier["algorithms"] == ", ".join(made):
+    if _is_comparison_kept(build):
         build.save(**{table: build.everyone.table(table, back=1) for table in tables})
         return earlier
     if not made:
@@ -173,7 +186,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
-            lanes=partial(_fit_lanes, algorithm=name),
+            lanes=partial(_label_lanes, name),
         )
 
     return [
@@ -196,7 +209,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "The algorithms' scores in one space as of their last fit, with `variable_tests`.",
             _algorithm_comparison,
             [Need("features"), Need("feature_space"), *any_labels, Need("algorithm_comparison", back=1)],
-            lanes=_fit_lanes,
+            lanes=_comparison_lanes,
         ),
         MonthlyAsset(
             "segments",
@@ -221,5 +234,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Each peer group's size and medians in original units, and the name and action that follow from them.",
             _segment_profiles,
             [Need("features"), Need("feature_space"), Need("segments"), Need("segment_profiles", back=1)],
+            lanes=lambda _: ANY,
         ),
     ]

@@ -17,7 +17,7 @@ from nudge_dagster import checks
 from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import habits_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, Lane, MonthlyAsset, Need, main_if
+from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
 from nudge_dagster.pipeline.build import Build, Tables
 from nudge_dagster.pipeline.scope import Scope
 
@@ -80,10 +80,14 @@ def _describe(build: Build, source: str, facts: Facts, named: pd.DataFrame, samp
     return {**facts, "names": names}
 
 
+def _plan_rfm(build: Build) -> Model:
+    return fitting.plan_side_fit(build, build.earlier_model(), build.config.rfm.window_months, build.rows("rfm"))
+
+
 def _rfm_segments(build: Build) -> Facts:
     settings, model, sample = build.config.rfm, build.earlier_model(), build.sample("rfm")
     reference = sample.frame("rfm")
-    model["plan"] = fitting.plan_side_fit(build, model, settings.window_months, build.rows("rfm"))
+    model["plan"] = _plan_rfm(build)
     if model["plan"]["step"] != "assign":
         model["space"] = space.fit_standard(rfm_values(reference))
     scaler = model["space"]
@@ -167,7 +171,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _rfm_segments,
             [Need("rfm"), Need("rfm_segments", back=1)],
             lambda _, month: fitting.side_settings(config, month, config.rfm, margin),
-            lanes=lambda _: Lane.MAIN,
+            lanes=lambda build: main_if(_plan_rfm(build)["step"] != "assign", ANY),
         ),
         MonthlyAsset(
             "lifestyle_segments",
@@ -176,7 +180,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _lifestyle_segments,
             [Need("fingerprints"), Need("features"), Need("lifestyle_segments", back=1)],
             lambda *_: (config.lifestyle, margin),
-            lanes=lambda build: main_if(build.facts_of("fingerprints")["step"] != "assign"),
+            lanes=lambda build: main_if(build.facts_of("fingerprints")["step"] != "assign", ANY),
         ),
         MonthlyAsset(
             "segment_transitions",
@@ -191,5 +195,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 Need("segment_transitions", back=1),
             ],
             lambda *_: config.segmentation.inactive_months,
+            lanes=lambda _: ANY,
         ),
     ]

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from nudge_core.errors import ConfigError, NudgeError, SourceError
 from nudge_core.months import describe, label, month_range
-from nudge_dagster.cli.instance import dagster_home
+from nudge_dagster.cli.instance import dagster_home, history_kept_open
 from nudge_dagster.config import Project, load_project
 from nudge_dagster.pipeline.pending import pending_months
 from nudge_dagster.pipeline.workspace import open_workspace, storage_errors
@@ -51,7 +51,7 @@ def _execute(project: Project, job: str, tags: dict[str, str], ops: dict[str, An
     try:
         with FileLock(home / "setup.lock"):  # two processes can't both create the instance's tables
             instance = dg.DagsterInstance.from_config(str(home))
-        with instance:
+        with instance, history_kept_open(instance):
             result = definition.execute_in_process(run_config, instance, raise_on_error=False, tags=tags)
     except OperationalError as error:
         raise NudgeError(f"Dagster can't write its history in {home}: {error.orig}.") from None

@@ -18,21 +18,23 @@ ARCHIVED = object()
 
 
 class Lane(Flag):
-    """Two assets are made at a time, each in a thread, to use the cores that one leaves idle.
+    """Each lane is a thread that makes one asset at a time, to use the cores that the others leave idle.
 
-    The libraries that fit set things for the whole process, so only the MAIN lane may call them. The SIDE lane is
-    served first, to keep it free for that.
+    The libraries that fit set things for the whole process, so only MAIN may call them; it is served last, to keep it
+    free for that. LIGHT is for what takes little memory and fits nothing.
     """
 
+    LIGHT = auto()
     SIDE = auto()
     MAIN = auto()
 
 
 EITHER = Lane.SIDE | Lane.MAIN
+ANY = Lane.LIGHT | EITHER
 
 
-def main_if(is_fitting: object) -> Lane:
-    return Lane.MAIN if is_fitting else EITHER
+def main_if(is_fitting: object, otherwise: Lane = EITHER) -> Lane:
+    return Lane.MAIN if is_fitting else otherwise
 
 
 @dataclass(frozen=True)
