@@ -42,8 +42,9 @@ def _lasting(customers: Budgets, part: Array, whole: Array) -> tuple[Array, Arra
 
     An excess adds to all spending too, so a share understates it. The level doesn't.
     """
-    is_peak = np.arange(part.shape[-1]) == np.nan_to_num(part, nan=-np.inf).argmax(axis=-1)[..., None]
-    kept = ~np.isnan(part) & ~(is_peak & (customers.months > 3)[:, None, None])
+    kept = ~np.isnan(part)
+    peak = np.where(kept, part, -np.inf).argmax(axis=-1)
+    kept &= np.arange(part.shape[-1]) != np.where((customers.months > 3)[:, None], peak, -1)[..., None]
     total = part.sum(axis=-1, where=kept)
     return (
         arrays.ratio(total, whole.sum(axis=-1, where=kept)),

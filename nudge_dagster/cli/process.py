@@ -9,6 +9,7 @@ import platform
 ENVIRONMENT = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",  # one heap with NumPy
     "DUCKDB_JE_MALLOC_CONF": "narenas:1,dirty_decay_ms:5000",
+    "OPENBLAS_NUM_THREADS": "1",  # a run uses no more, and the others would spin while it starts
 }
 # Each option's number in glibc's malloc.h, and its value.
 GLIBC_OPTIONS = {"M_ARENA_MAX": (-8, 1), "M_MMAP_THRESHOLD": (-3, 32 << 20), "M_TRIM_THRESHOLD": (-1, 128 << 20)}

@@ -1,11 +1,12 @@
 """`nudge run` and `nudge deliver`: the Dagster jobs, in this process."""
 
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import click
@@ -25,36 +26,40 @@ SKIPPED_WITHOUT = {
 }
 
 
-def _import_ahead() -> None:
-    """What a run will need. These imports take seconds, and can use the time in which DuckDB reads a new file."""
-    for module in (
-        "nudge_core.kernels",
-        "nudge_dagster.factory",
-        "matplotlib.figure",
-        "dagster._core.storage.runs.sqlite",
-        "dagster._core.storage.defs_state.blob_storage_state_storage",
-    ):
-        with suppress(ImportError):  # raised again where it is needed
-            import_module(module)
-
-
-def _execute(project: Project, job: str, tags: dict[str, str], ops: dict[str, Any]) -> list[str]:
-    """Run a job, and give the warnings of its checks. A failure is raised as its sentence."""
+def _open_job(project: Project, job: str) -> tuple[Any, Any]:
+    """A job, and the Dagster instance to run it in."""
     import dagster as dg
-    from sqlalchemy.exc import OperationalError
 
     from nudge_dagster.factory import build_definitions
 
     home = dagster_home(project)
     definition = build_definitions(project.path, progress=click.echo).resolve_job_def(job)
+    with FileLock(home / "setup.lock"):  # two processes can't both create the instance's tables
+        return definition, dg.DagsterInstance.from_config(str(home))
+
+
+def _open_main_job(project: Project) -> tuple[Any, Any]:
+    """With all that its run will import. That takes seconds, and can use the time in which DuckDB reads a new file."""
+    for module in ("nudge_core.kernels", "matplotlib.figure", "matplotlib.backends.backend_svg", "jinja2"):
+        import_module(module)
+    from nudge_dagster.factory import MAIN_JOB
+
+    return _open_job(project, MAIN_JOB)
+
+
+def _execute(
+    project: Project, opened: Callable[[], tuple[Any, Any]], tags: dict[str, str], ops: dict[str, Any]
+) -> list[str]:
+    """Run a job, and give the warnings of its checks. A failure is raised as its sentence."""
+    from sqlalchemy.exc import OperationalError
+
     run_config = {"ops": ops, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     try:
-        with FileLock(home / "setup.lock"):  # two processes can't both create the instance's tables
-            instance = dg.DagsterInstance.from_config(str(home))
+        definition, instance = opened()
         with instance, history_kept_open(instance):
             result = definition.execute_in_process(run_config, instance, raise_on_error=False, tags=tags)
     except OperationalError as error:
-        raise NudgeError(f"Dagster can't write its history in {home}: {error.orig}.") from None
+        raise NudgeError(f"Dagster can't write its history in {dagster_home(project)}: {error.orig}.") from None
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         said = failure.user_failure_data and failure.user_failure_data.description
@@ -77,14 +82,14 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
         _require_in_calendar(project, month)
     if first and last and last < first:
         raise ConfigError("--to is before --from.")
-    importing = Thread(target=_import_ahead)
+    ahead = ThreadPoolExecutor(1)
+    opening = cache(lambda: ahead.submit(_open_main_job, project))
 
     def say(line: str) -> None:
         click.echo(line)
-        if importing.ident is None:
-            importing.start()
+        opening()
 
-    with open_workspace(project, say) as workspace:
+    with ahead, open_workspace(project, say) as workspace:
         newest = workspace.staging.last_month()
         if newest is None and not last and not workspace.warehouse.months():
             raise SourceError(
@@ -94,17 +99,16 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
         if first:
             last = last or max(newest or first, first)
         months = sorted({*pending_months(workspace, last), *(month_range(first, last) if first and last else [])})
-    if importing.is_alive():
-        importing.join()
+        if months:
+            opening()
     if not months:
         click.echo("Everything is up to date.")
         return
 
-    from nudge_dagster.factory import MAIN_JOB
     from nudge_dagster.graph import range_tags
 
     with storage_errors(project.root):
-        warnings = _execute(project, MAIN_JOB, range_tags(months[0], months[-1], first), {})
+        warnings = _execute(project, opening().result, range_tags(months[0], months[-1], first), {})
     click.echo(f"Made {describe(months)} in {time.perf_counter() - started:.0f} s.")
     for line in (*warnings, *_summary(project, months[-1])):
         click.echo(line)
@@ -134,4 +138,5 @@ def run_delivery(config: Path | None, month: date | None, file_format: str | Non
     from nudge_dagster.factory import DELIVERY_JOB
 
     settings = {"month": month and label(month), "format": file_format}
-    _execute(load_project(config), DELIVERY_JOB, {}, {"deliver": {"config": settings}})
+    project = load_project(config)
+    _execute(project, lambda: _open_job(project, DELIVERY_JOB), {}, {"deliver": {"config": settings}})

@@ -22,8 +22,9 @@ from nudge_core.threads import in_threads
 from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.scope import Inputs, Scope
 from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.arrow import ArrowWriter
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import ArrowWriter, parquet_scan, write_parquet
+from nudge_dagster.storage.files import parquet_scan, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 

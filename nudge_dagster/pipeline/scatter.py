@@ -15,7 +15,7 @@ from nudge_core import sql
 from nudge_core.arrays import Array
 from nudge_core.coded import Coded
 from nudge_dagster.pipeline.build import Build
-from nudge_dagster.storage.files import ArrowWriter, open_parquet
+from nudge_dagster.storage.arrow import ArrowWriter, open_parquet
 from nudge_dagster.storage.warehouse import EVERYONE
 
 Buckets = tuple[int, int]

@@ -16,7 +16,8 @@ from nudge_core import sql
 from nudge_core.arrays import Array
 from nudge_core.coded import Coded
 from nudge_core.months import shift
-from nudge_dagster.storage.files import open_parquet, parquet_scan
+from nudge_dagster.storage.arrow import read_column
+from nudge_dagster.storage.files import parquet_scan
 from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.warehouse import StoredFile, month_folder
 
@@ -30,10 +31,6 @@ def overlaps(one: tuple[int, int], other: tuple[int, int]) -> bool:
     return one[0] < other[1] and other[0] < one[1]
 
 
-def _coded(chunk: pa.Array, column: str) -> pa.Array:
-    return chunk.dictionary_encode() if pa.types.is_string(chunk.type) and column != "transaction_id" else chunk
-
-
 @dataclass(frozen=True)
 class StoredColumns:
     """With text as dictionaries, but for `transaction_id`. The rows are in the same order at every call."""
@@ -42,15 +39,8 @@ class StoredColumns:
     is_wanted: Array | None = None
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
-        files = [open_parquet(path) for path in self.paths]
-        # A row group at a time, which stays in the processor's cache and in memory that is already the process's.
-        groups = (
-            file.read_row_group(group, [column], use_threads=False)[0]
-            for file in files
-            for group in range(file.num_row_groups)
-        )
-        chunks = [_coded(chunk, column) for group in groups for chunk in group.chunks]
-        whole = pa.chunked_array(chunks or [_coded(pa.array([], files[0].schema_arrow.field(column).type), column)])
+        chunks = [chunk for path in self.paths for chunk in read_column(path, column)]
+        whole = pa.chunked_array(chunks)
         return whole if self.is_wanted is None else whole.filter(self.is_wanted)
 
     def select(self, columns: Sequence[str]) -> pa.Table:

@@ -67,8 +67,9 @@ class Workspace:
         """One file is parsed sooner here, where DuckDB has all the cores."""
         if self.config.scale.scheduler is None or len(files) < 2:
             return [None] * len(files)
+        mapper = self.mapper  # an unreachable scheduler is named first
         self.progress(f"Reading {len(files)} files on the cluster")
-        return self.mapper.map(partial(_stage_alone, self.warehouse.scratch), files)
+        return mapper.map(partial(_stage_alone, self.warehouse.scratch), files)
 
     def publish_views(self) -> None:
         publish_views(self.con, self.warehouse, self.ledger.files())

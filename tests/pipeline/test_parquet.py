@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from nudge_dagster.pipeline import scatter
 from nudge_dagster.pipeline.build import shard_ranges
 from nudge_dagster.pipeline.scope import StoredColumns
-from nudge_dagster.storage.files import ArrowWriter
+from nudge_dagster.storage.arrow import ArrowWriter
 
 
 def test_an_enum_with_unused_labels_is_read_as_it_was_written(tmp_path):

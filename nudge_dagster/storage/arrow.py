@@ -1,0 +1,56 @@
+"""Parquet through pyarrow, which keeps repeating text as dictionaries from the file to NumPy and back.
+
+Where DuckDB wrote an ENUM, it blanked the unused labels. pyarrow merges those blanks without renumbering the rows, so
+a dictionary that has one can't be trusted.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nudge_core.coded import Coded
+
+ROW_GROUP = 245_760
+ALL_DIFFERENT = ("transaction_id", "source_row", "timestamp")
+NEVER_ENUMS = ("customer_id", "merchant", "order_id")
+
+
+def read_column(path: Path, column: str) -> Iterator[pa.Array]:
+    """At least one chunk. A row group at a time stays in the processor's cache, and in memory that is at hand."""
+    plain = pq.ParquetFile(path)
+    kind = plain.schema_arrow.field(column).type
+    is_coded = pa.types.is_string(kind) and column not in ALL_DIFFERENT
+    file = pq.ParquetFile(path, metadata=plain.metadata, read_dictionary=[column]) if is_coded else plain
+    if not plain.metadata.num_rows:
+        yield pa.array([], file.schema_arrow.field(column).type)
+    for group in range(file.num_row_groups):
+        rows = file.read_row_group(group, [column], use_threads=False)[0]
+        if is_coded and any(chunk.dictionary.index("").as_py() >= 0 for chunk in rows.chunks):
+            rows = plain.read_row_group(group, [column], use_threads=False)[0].dictionary_encode()
+        yield from rows.chunks
+
+
+def open_parquet(path: Path) -> pq.ParquetFile:
+    stored = pq.read_metadata(path)
+    return pq.ParquetFile(path, metadata=stored, read_dictionary=set(NEVER_ENUMS) & set(stored.schema.names))
+
+
+class ArrowWriter(pq.ParquetWriter):
+    """Several times as fast as passing a table through DuckDB, which would encode its text afresh."""
+
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        super().__init__(
+            path,
+            pa.schema(zip(schema.names, schema.types, strict=True)),
+            use_dictionary=[f.name for f in schema if not pa.types.is_floating(f.type) and f.name not in ALL_DIFFERENT],
+            write_statistics=["month", "reason", "transaction_id"],
+            store_schema=False,
+            store_decimal_as_integer=True,
+        )
+
+    def write_rows(self, table: pa.Table) -> None:
+        # A dictionary is written whole, and erasure would never find an id that is in it but in no row.
+        columns = [Coded.of(c).compact().to_arrow() if pa.types.is_dictionary(c.type) else c for c in table.columns]
+        self.write_table(pa.table(columns, schema=self.schema), ROW_GROUP)
