@@ -62,6 +62,8 @@ def _execute(
         raise NudgeError(f"Dagster can't write its history in {dagster_home(project)}: {error.orig}.") from None
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
+        if failure.error and failure.error.cls_name == "DagsterExecutionInterruptedError":
+            raise NudgeError("Interrupted. What was finished is kept; run it again for the rest.")
         said = failure.user_failure_data and failure.user_failure_data.description
         raise NudgeError(said or f"The run failed:\n{failure.error}")
     return [check.description for check in result.get_asset_check_evaluations() if check.description]
