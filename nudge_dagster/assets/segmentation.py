@@ -202,7 +202,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [checks.NO_DRIFT],
             lambda _: Lane.MAIN,
         ),
-        *map(labels, sorted(settings.algorithms, key=lambda name: name != SLOWEST)),
+        *map(labels, settings.algorithms),
         MonthlyAsset(
             "algorithm_comparison",
             "segmentation",
