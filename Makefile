@@ -1,4 +1,7 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+# The first of these that runs: the one on the PATH, which may be a version manager's, then one that uv has installed.
+PYTHON ?= $(shell for each in python$(VERSION) "$$(uv python find --system $(VERSION) 2>/dev/null)"; do \
+	"$$each" -c '' 2>/dev/null && echo "$$each" && break; done)
 BIN := .venv/bin
 
 .PHONY: demo test lint ui pins
@@ -21,7 +24,9 @@ lint: .venv/installed
 pins:
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version pyproject.toml constraints.txt
+	@test -n "$(PYTHON)" || { echo "nudge needs Python $(VERSION), and there is no python$(VERSION) on the PATH." \
+		"Get it with 'uv python install $(VERSION)' or 'pyenv install $(VERSION)', or pass PYTHON=/path/to/it."; exit 1; }
+	"$(PYTHON)" -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

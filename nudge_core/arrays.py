@@ -1,16 +1,16 @@
 """Array types, and the statistics that NumPy lacks or does slowly when values are missing."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # A fitted model is plain data: arrays, numbers, text and more of such dictionaries.
-Model: TypeAlias = dict[str, Any]
+type Model = dict[str, Any]
 SHORT_ROW = 16
 
 

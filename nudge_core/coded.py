@@ -29,7 +29,7 @@ class Coded:
     labels: pa.Array
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray) -> "Coded":
+    def of(cls, column: pa.ChunkedArray) -> Coded:
         is_coded = pa.types.is_dictionary(column.type)
         encoded = (column if is_coded else column.cast(pa.string()).dictionary_encode()).combine_chunks()
         return cls(encoded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), encoded.dictionary)
@@ -44,19 +44,19 @@ class Coded:
     def is_in(self, labels: pa.Array) -> Array:
         return (self._positions(labels) != MISSING)[self.codes]
 
-    def or_else(self, other: "Coded") -> "Coded":
+    def or_else(self, other: Coded) -> Coded:
         labels = pa.concat_arrays([self.labels, other.labels]).unique()
         codes, missing = self.codes.copy(), np.flatnonzero(self.codes == MISSING)
         codes[missing] = other.take(missing).among(labels)
         return Coded(codes, labels)
 
-    def take(self, rows: Array) -> "Coded":
+    def take(self, rows: Array) -> Coded:
         return Coded(self.codes.take(rows), self.labels)
 
     def to_arrow(self) -> pa.DictionaryArray:
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=self.codes == MISSING), self.labels)
 
-    def compact(self) -> "Coded":
+    def compact(self) -> Coded:
         """Without the labels that no row has."""
         is_used = np.zeros(len(self.labels) + 1, dtype=bool)
         is_used[self.codes] = True

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, TypeAlias
+from typing import Any
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-Connection: TypeAlias = duckdb.DuckDBPyConnection
-Table: TypeAlias = duckdb.DuckDBPyRelation | pa.Table | pd.DataFrame
+type Connection = duckdb.DuckDBPyConnection
+type Table = duckdb.DuckDBPyRelation | pa.Table | pd.DataFrame
 SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET python_enable_replacements = false"
 
 

@@ -3,15 +3,11 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_THREADS = 4  # beyond this they only queue for the lock
 
 
-def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """The results, in the order of `items`."""
     items = list(items)
     if len(items) == 1:
@@ -20,7 +16,7 @@ def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
-def both(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+def both[T, R](first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
     """The two results, made at the same time."""
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)

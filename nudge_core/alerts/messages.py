@@ -76,7 +76,7 @@ PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
 def parse_locale(text: str | None) -> Locale | None:
     try:
         return Locale.parse(text.strip().replace("-", "_")) if text else None
-    except (UnknownLocaleError, ValueError):
+    except UnknownLocaleError, ValueError:
         return None
 
 
@@ -132,7 +132,7 @@ def write_messages(
     def fill(template: str, voice: Voice, alert: Alert) -> str:
         try:
             return template.format_map({key: PLACEHOLDERS[key](voice, alert) for key in _placeholders(template)})
-        except (TypeError, AttributeError):
+        except TypeError, AttributeError:
             raise ConfigError(f"The message of {alert['rule']} uses a figure that the rule doesn't have.") from None
 
     locales = customers.set_index("customer_id").locale.reindex(fired["customer_id"].to_pandas()).fillna("").tolist()

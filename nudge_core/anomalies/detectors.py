@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,9 +19,9 @@ from nudge_core.arrays import Array
 from nudge_core.settings import Settings
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
-RuleSet: TypeAlias = Literal["default", "paper"]
+type RuleSet = Literal["default", "paper"]
 # Fitted on some peers, it gives named arrays with a row for each customer that it is shown.
-Judge: TypeAlias = Callable[[Budgets], dict[str, Array]]
+type Judge = Callable[[Budgets], dict[str, Array]]
 
 TRENDS = ("result", "revenue", "expenses", "investments")
 SHAPES = ("expenses", "card_expenses")

@@ -58,7 +58,7 @@ class Budgets:
     def __getitem__(self, variable: str) -> Array:
         return self.amounts[:, self.variables.index(variable)]
 
-    def take(self, rows: Array) -> "Budgets":
+    def take(self, rows: Array) -> Budgets:
         parts = (self.amounts, self.card_one_offs, self.scale, self.has_income, self.stated_income)
         return Budgets(self.variables, *(part[rows] for part in parts))
 

@@ -64,7 +64,7 @@ class Panel:
     def __getitem__(self, variable: str) -> Array:
         return self.values[:, self.variables.index(variable)]
 
-    def of(self, ids: pd.Series) -> "Panel":
+    def of(self, ids: pd.Series) -> Panel:
         rows = pc.is_in(pa.array(self.customers.customer_id, pa.string()), pa.array(ids, pa.string()))
         wanted = rows.to_numpy(zero_copy_only=False)
         return Panel(self.customers[wanted].reset_index(drop=True), self.variables, self.months, self.values[wanted])

@@ -41,7 +41,7 @@ class Volume:
     unlabelled_groups: int = 0
     doubled_groups: int = 0
 
-    def __add__(self, other: "Volume") -> "Volume":
+    def __add__(self, other: Volume) -> Volume:
         return Volume(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
 

@@ -79,7 +79,7 @@ class Zoned(Settings):
     def _check_zone(cls, zone: str | None) -> str | None:
         try:
             ZoneInfo(zone or "UTC")
-        except (ZoneInfoNotFoundError, ValueError):
+        except ZoneInfoNotFoundError, ValueError:
             raise ValueError(f"{zone!r} is not a time zone; write it like America/Sao_Paulo") from None
         return zone
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import TypeVar
 
 import pandas as pd
 
@@ -20,10 +19,8 @@ from nudge_dagster.pipeline.asset import Facts, Lane
 from nudge_dagster.pipeline.build import Build
 from nudge_dagster.pipeline.scope import Scope
 
-T = TypeVar("T")
 
-
-def fitted(build: Build, fit: Callable[[], T]) -> T:
+def fitted[T](build: Build, fit: Callable[[], T]) -> T:
     """A fit holds the interpreter's lock, so one in the side lane needs a process of its own."""
     return build.workspace.second_process.submit(fit).result() if build.lane is Lane.SIDE else fit()
 

@@ -61,7 +61,7 @@ class Check:
 
     name: str
     description: str
-    find: Callable[["Build"], str | None]
+    find: Callable[[Build], str | None]
     blocking: bool = True
 
 
@@ -72,11 +72,11 @@ class MonthlyAsset:
     name: str
     group: str
     description: str
-    make: Callable[["Build"], Facts | None]
+    make: Callable[[Build], Facts | None]
     needs: Sequence[Need] = ()
-    settings: Callable[["Workspace", date], object] = field(default=lambda workspace, month: None)
+    settings: Callable[[Workspace, date], object] = field(default=lambda workspace, month: None)
     checks: Sequence[Check] = ()
-    lanes: Callable[["Build"], Lane] = field(default=lambda build: EITHER)
+    lanes: Callable[[Build], Lane] = field(default=lambda build: EITHER)
 
     def needed(self, month: date, start: date) -> list[tuple[Need, date]]:
         return [(need, needed) for need in self.needs for needed in need.months_for(month, start)]

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,7 +28,6 @@ from nudge_dagster.storage.files import parquet_scan, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
 
-T = TypeVar("T")
 # A list is of Parquet files that hold the table already, with its `month`.
 Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
 PLOT = ".plot"
@@ -134,7 +133,7 @@ class Build:
         """About `sample_size` of the customers in `table`: those with the lowest hashes, however it is sharded."""
         return self._scope((0, min(BUCKETS, math.ceil(BUCKETS * self.config.sample_size / max(self.rows(table), 1)))))
 
-    def each_shard(self, work: Callable[[Scope], T]) -> list[T]:
+    def each_shard[T](self, work: Callable[[Scope], T]) -> list[T]:
         mapper = self.workspace.mapper
         if mapper.client is not None:
             task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)

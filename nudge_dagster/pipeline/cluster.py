@@ -68,7 +68,7 @@ def open_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
         raise ClusterError("scale.scheduler needs Dask: install nudge with its `dask` extra.") from None
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise ClusterError(f"No Dask scheduler answers at {scheduler}. Start one, or remove scale.scheduler.") from None
     with client:
         _require_workers(client)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -21,7 +21,6 @@ from nudge_dagster.storage.files import parquet_scan
 from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.warehouse import StoredFile, month_folder
 
-T = TypeVar("T")
 Inputs = dict[tuple[str, date], list[StoredFile]]
 # A file, and the buckets that it holds if it is by customer.
 Held = tuple[Path, tuple[int, int] | None]
@@ -108,7 +107,7 @@ class Scope:
         """This month and those before it, with their `month` column."""
         return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
 
-    def kept(self, key: object, make: Callable[[], T]) -> T:
+    def kept[T](self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
         with self.cache.setdefault(("lock", key, self.buckets), Lock()):  # the other lane may be making it
             found = self.cache.get((key, self.buckets))

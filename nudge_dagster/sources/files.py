@@ -81,7 +81,7 @@ def _read_json_lines(con: sql.Connection, text: str) -> SourceTable:
         try:
             record = json.loads(line, parse_int=str, parse_float=number_as_text) if line.strip() else {}
             values = {key: v if v is None or isinstance(v, str) else json.dumps(v) for key, v in record.items()}
-        except (ValueError, AttributeError, RecursionError):
+        except ValueError, AttributeError, RecursionError:
             malformed.append(number)
             continue
         names |= dict.fromkeys(values)

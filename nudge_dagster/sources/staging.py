@@ -121,7 +121,7 @@ class Staging:
             staged = Staged(**json.loads((self.folder / key / "index.json").read_bytes()))
             written = (self.folder / key / "index.json").stat().st_mtime_ns
             stats = {name: (self.folder / key / name).stat() for name in staged.sizes}
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         is_intact = all(s.st_size == staged.sizes[name] and s.st_mtime_ns <= written for name, s in stats.items())
         return staged if is_intact else None

@@ -40,7 +40,7 @@ class StoredFile:
     buckets: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, part: str, path: Path, rows: int | None = None, buckets: tuple[int, int] | None = None) -> "StoredFile":
+    def of(cls, part: str, path: Path, rows: int | None = None, buckets: tuple[int, int] | None = None) -> StoredFile:
         flush(path)
         stat = path.stat()
         return cls(part, path.name, stat.st_size, stat.st_mtime_ns, checksum(path), rows, buckets)
@@ -127,7 +127,7 @@ class Warehouse:
                 )
                 for asset, entry in manifest["assets"].items()
             }
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise WarehouseError(f"{path} is damaged. Delete it, and `nudge run` will rebuild that month.") from None
 
     def path(self, month: date, file: StoredFile) -> Path:

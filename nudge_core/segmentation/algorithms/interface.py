@@ -5,16 +5,16 @@ Libraries are imported inside `fit` and `search`. `costs` needs only NumPy, and 
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from nudge_core.arrays import Array, Model
 from nudge_core.segmentation import tuning
 
-Parameters: TypeAlias = Mapping[str, Any]
+type Parameters = Mapping[str, Any]
 # One setting that was tried: its `parameters`, the scores that it got and, for one of them, `is_chosen`.
-Trial: TypeAlias = dict[str, Any]
+type Trial = dict[str, Any]
 
 NOISE = -1
 
@@ -32,7 +32,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: Array) -> "Points":
+    def take(self, rows: Array) -> Points:
         parts = (self.categories, self.series, self.ids, self.start)
         return Points(self.values[rows], *(None if part is None else part[rows] for part in parts))
 
