@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from nudge_core import sql
 from nudge_core.months import label, shift
 from nudge_dagster.assets.ingest import shard_count
-from nudge_dagster.pipeline.build import shard_ranges
+from nudge_dagster.pipeline.draft import shard_ranges
 from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, StoredFile, Warehouse, new_file
 

@@ -17,7 +17,6 @@ from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.detectors import AnomalySettings
 from nudge_core.anomalies.outliers import type_outliers
 from nudge_core.anomalies.peers import panel_variables
-from nudge_core.arrays import Array
 from nudge_core.errors import SourceError
 from nudge_core.features import ledger, recurring
 from nudge_core.features.entries import code_entries
@@ -29,6 +28,7 @@ from nudge_core.ingest.customers import known_customers, type_customers
 from nudge_core.ingest.mapping import CustomerSource, TransactionSource
 from nudge_core.ingest.transactions import accepted_rows, rejected_rows, type_transactions
 from nudge_core.months import month_range, parse_month
+from nudge_core.numeric.arrays import Array
 from nudge_core.segmentation import profiles, space
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering, trial_table

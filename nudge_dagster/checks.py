@@ -7,39 +7,39 @@ from nudge_core import sql
 from nudge_core.ingest.feed import USUAL_MONTHS, FeedSettings, Volume, feed_faults
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check
-from nudge_dagster.pipeline.build import Build
+from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.sources.parsing import Staged
 from nudge_dagster.storage.files import parquet_scan
 
 
-def total(build: Build, table: str, measure: str) -> Any:
+def total(draft: Draft, table: str, measure: str) -> Any:
     """Add up an aggregate over the shards of a table."""
     return sum(
-        build.each_shard(lambda s: sql.query_row(s.con, f"SELECT {measure} AS n FROM t", t=s.table(table))["n"] or 0)
+        draft.each_shard(lambda s: sql.query_row(s.con, f"SELECT {measure} AS n FROM t", t=s.table(table))["n"] or 0)
     )
 
 
 def unique(table: str, *key: str) -> Check:
-    def find(build: Build) -> str | None:
-        repeats = total(build, table, f"count(*) - count(DISTINCT ({', '.join(key)}))")
-        return f"{table} for {label(build.month)} has {repeats} rows whose key repeats." if repeats else None
+    def find(draft: Draft) -> str | None:
+        repeats = total(draft, table, f"count(*) - count(DISTINCT ({', '.join(key)}))")
+        return f"{table} for {label(draft.month)} has {repeats} rows whose key repeats." if repeats else None
 
     return Check("keys_are_unique", f"One row for each {' and '.join(key)}.", find)
 
 
-def _unaccounted(build: Build) -> str | None:
-    staging = build.workspace.staging
-    paths = staging.paths(staging.files_of(build.month), build.month)
+def _unaccounted(draft: Draft) -> str | None:
+    staging = draft.workspace.staging
+    paths = staging.paths(staging.files_of(draft.month), draft.month)
     source = (
-        build.con.sql(f"SELECT count(*), coalesce(sum(amount), 0) FROM {parquet_scan(paths)}").fetchall()
+        draft.con.sql(f"SELECT count(*), coalesce(sum(amount), 0) FROM {parquet_scan(paths)}").fetchall()
         if paths
         else [(0, 0)]
     )
     tables = ("transactions", "rejected_rows")
-    stored = sum(map(build.rows, tables)), sum(total(build, table, "sum(amount)") for table in tables)
+    stored = sum(map(draft.rows, tables)), sum(total(draft, table, "sum(amount)") for table in tables)
     if source == [stored]:
         return None
-    return f"The rows and money of {label(build.month)} are {source[0]} in the sources, but {stored} as stored."
+    return f"The rows and money of {label(draft.month)} are {source[0]} in the sources, but {stored} as stored."
 
 
 def month_fault(
@@ -63,21 +63,21 @@ def month_fault(
     )
 
 
-def _feed_fault(build: Build) -> str | None:
-    earlier = [build.facts_of("transactions", back).get("volume") for back in range(1, USUAL_MONTHS + 1)]
+def _feed_fault(draft: Draft) -> str | None:
+    earlier = [draft.facts_of("transactions", back).get("volume") for back in range(1, USUAL_MONTHS + 1)]
     return month_fault(
-        build.month,
-        build.workspace.staging.files_of(build.month),
-        Volume(**build.facts["volume"]),
+        draft.month,
+        draft.workspace.staging.files_of(draft.month),
+        Volume(**draft.facts["volume"]),
         [Volume(**volume) for volume in earlier if volume],
-        build.facts_of("rejected_rows")["reasons"],
-        build.config.feed,
+        draft.facts_of("rejected_rows")["reasons"],
+        draft.config.feed,
     )
 
 
-def _unmapped(build: Build) -> str | None:
-    files = build.workspace.staging.files_of(build.month)
-    names = sorted({name for file in files for name in file.months[label(build.month)]["unmapped"] or []})
+def _unmapped(draft: Draft) -> str | None:
+    files = draft.workspace.staging.files_of(draft.month)
+    names = sorted({name for file in files for name in file.months[label(draft.month)]["unmapped"] or []})
     return describe_unmapped(names) if names else None
 
 
@@ -88,19 +88,19 @@ def describe_unmapped(names: list[str]) -> str:
     )
 
 
-def _ledger_difference(build: Build) -> str | None:
-    difference = total(build, "monthly_ledger", "sum(amount)") - total(build, "transactions", "sum(amount)")
-    return f"The ledger of {label(build.month)} differs from its transactions by {difference}." if difference else None
+def _ledger_difference(draft: Draft) -> str | None:
+    difference = total(draft, "monthly_ledger", "sum(amount)") - total(draft, "transactions", "sum(amount)")
+    return f"The ledger of {label(draft.month)} differs from its transactions by {difference}." if difference else None
 
 
-def _unusable_scores(build: Build) -> str | None:
-    bad = total(build, "anomaly_scores", "count(*) - count(*) FILTER (isfinite(score) AND isfinite(threshold))")
-    return f"{bad} anomaly scores of {label(build.month)} are not numbers." if bad else None
+def _unusable_scores(draft: Draft) -> str | None:
+    bad = total(draft, "anomaly_scores", "count(*) - count(*) FILTER (isfinite(score) AND isfinite(threshold))")
+    return f"{bad} anomaly scores of {label(draft.month)} are not numbers." if bad else None
 
 
-def _drift(build: Build) -> str | None:
-    facts = build.facts
-    if facts["drift"] <= build.config.segmentation.max_drift:
+def _drift(draft: Draft) -> str | None:
+    facts = draft.facts
+    if facts["drift"] <= draft.config.segmentation.max_drift:
         return None
     return f"{facts['drift_variable']} has drifted (stability index {facts['drift']:.2f}), so the models were refitted."
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, model_validator
@@ -23,14 +23,7 @@ from nudge_core.months import month_range, shift
 from nudge_core.segmentation.settings import SegmentationSettings, SideSegmentation
 from nudge_core.settings import Month, Settings, explain_invalid, require_known
 from nudge_core.taxonomy import Taxonomy
-
-
-class DeliverySettings(Settings):
-    format: Literal["jsonl", "csv"] = "jsonl"
-    webhook: str | None = Field(None, pattern="^https?://")
-    token_variable: str | None = None
-    timeout_seconds: float = Field(10, gt=0, le=300)
-    retries: int = Field(3, ge=0, le=10)
+from nudge_dagster.delivery.settings import DeliverySettings
 
 
 class ReportSettings(Settings):

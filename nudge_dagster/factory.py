@@ -5,21 +5,13 @@ from pathlib import Path
 
 import dagster as dg
 
-from nudge_core.errors import NudgeError
-from nudge_core.months import parse_month
 from nudge_dagster.automation import build_schedule, build_sensor
 from nudge_dagster.config import load_project
-from nudge_dagster.delivery.deliver import deliver
+from nudge_dagster.delivery.job import build_delivery_job
 from nudge_dagster.graph import build_assets
-from nudge_dagster.pipeline.workspace import Progress, open_workspace
+from nudge_dagster.pipeline.workspace import Progress
 
 MAIN_JOB = "monthly_alerts"
-DELIVERY_JOB = "deliver_alerts"
-
-
-class DeliveryConfig(dg.Config):
-    month: str | None = None
-    format: str | None = None
 
 
 def build_definitions(
@@ -43,23 +35,9 @@ def build_definitions(
         executor_def=dg.in_process_executor,
     )
 
-    @dg.op(name=name("deliver"))
-    def send(context: dg.OpExecutionContext, config: DeliveryConfig) -> None:
-        say = progress or context.log.info
-        try:
-            with open_workspace(load_project(project.path), say) as workspace:
-                say(str(deliver(workspace, parse_month(config.month) if config.month else None, config.format)))
-        except NudgeError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
-
-    @dg.job(name=name(DELIVERY_JOB), executor_def=dg.in_process_executor)
-    def delivery_job() -> None:
-        """Sends the latest month's alerts, or those of `month`, that haven't been sent."""
-        send()
-
     return dg.Definitions(
         assets=[assets],
-        jobs=[job, delivery_job],
+        jobs=[job, build_delivery_job(project, name, progress)],
         schedules=[build_schedule(project.path, job, name, project.config.timezone or "UTC")],
         sensors=[build_sensor(project.path, job, name)],
     )

@@ -6,7 +6,7 @@ import dagster as dg
 import pyarrow.parquet as pq
 
 from nudge_core.reporting.html import image_uri
-from nudge_dagster.pipeline.build import PLOT
+from nudge_dagster.pipeline.draft import PLOT
 from nudge_dagster.pipeline.runner import Outcome
 from nudge_dagster.storage.formats import SHOWN_COLUMNS
 from nudge_dagster.storage.glossary import describe_column
@@ -23,7 +23,7 @@ def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str
         if isinstance(value, dict):  # flat, because Dagster plots only plain numbers over the months
             metadata |= {f"{key}/{part}": figure for part, figure in value.items()}
         elif key not in INTERNAL_FACTS and value not in (None, "", []):
-            metadata[key] = value
+            metadata[key] = str(value) if isinstance(value, str) else value  # Dagster stores no enum
 
     if own := [file for file in files if file.part == name and file.rows is not None]:
         rows = sum(file.rows or 0 for file in own)

@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
-from nudge_core import arrays
 from nudge_core.anomalies.modified_z import Spread, fit_spread
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 # Two lengths, so that a trouble in its fifth month isn't taken for the customer's normal.
 PERIODS = (3, 5)

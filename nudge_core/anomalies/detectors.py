@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from nudge_core import arrays
 from nudge_core.anomalies import level
 from nudge_core.anomalies.change import CUSHION
 from nudge_core.anomalies.mahalanobis import Ellipse, fit_ellipse
 from nudge_core.anomalies.modified_z import fit_spread
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.anomalies.shape import Shape, fit_shape
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 from nudge_core.settings import Settings
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 

@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nudge_core import arrays, sql
+from nudge_core import sql
 from nudge_core.anomalies.detectors import DETECTORS, Judge, RuleSet
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
 from nudge_core.anomalies.peers import EVERYONE, Budgets
-from nudge_core.arrays import Array
 from nudge_core.features.series import Panel
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.threads import blocks, in_threads
 from nudge_core.taxonomy import Taxonomy
-from nudge_core.threads import blocks, in_threads
 
 BLOCK = 1_024
 

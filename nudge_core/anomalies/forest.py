@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric.arrays import Array, Model
 
 
 def _expected_depth(counts: Array) -> Array:

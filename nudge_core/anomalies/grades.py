@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
-from nudge_core.coded import MISSING, Coded, rows_by_person
 from nudge_core.features.fingerprints import SUMS
 from nudge_core.features.purchases import BLOCKS, DAY, Purchases
-from nudge_core.threads import blocks, in_threads
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import MISSING, Coded, rows_by_person
+from nudge_core.numeric.threads import blocks, in_threads
 
 MIN_EARLIER_PURCHASES = 20
 MIN_SPREAD = 50
@@ -68,7 +68,7 @@ class _Habits:
 
     def find(self, person: Array, code: Array) -> tuple[Array, Array]:
         """Each purchase's row, and its rarity. A new value is rare only in a column that the history has."""
-        from nudge_core.kernels import find_pairs
+        from nudge_core.numeric.kernels import find_pairs
 
         row = find_pairs(person, code, *self._known)
         return row, self.rarity[row] * ((code != MISSING) & self._has_any.take(person))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core import arrays
 from nudge_core.anomalies.modified_z import Spread, fit_upper_spread
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS
 
 MIN_PEERS_WITH_IT = 20

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 # The 99th percentile of chi-squared, by degrees of freedom. Importing SciPy for it would cost a routine month 0.4 s.
 CHI_SQUARED_99 = (np.inf, 6.634897, 9.210340, 11.344867, 13.276704)

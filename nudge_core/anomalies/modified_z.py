@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 MAD_OF_NORMAL = 0.6745
 NINTH_DECILE_OF_NORMAL = 1.2816

@@ -6,15 +6,15 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
 from nudge_core.anomalies import change
 from nudge_core.anomalies.detectors import DETECTORS, SHAPES, AnomalySettings, Detectors, Judge, RuleSet
 from nudge_core.anomalies.modified_z import Spread, fit_spread
 from nudge_core.anomalies.peers import EVERYONE, Budgets, budgets, pool_segments
-from nudge_core.arrays import Array, Model
 from nudge_core.features.series import Panel
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
+from nudge_core.numeric.threads import in_threads
 from nudge_core.taxonomy import Taxonomy
-from nudge_core.threads import in_threads
 
 INCOME_BANDS = 3
 # Nobody's scale counts as less than this share of the median, or pennies would be material to a dormant account.

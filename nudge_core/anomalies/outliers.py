@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 
 def type_outliers(income: Array, spending: Array, typical_income: float, typical_spending: float) -> Array:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
 from nudge_core.features.series import Panel
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 EVERYONE = -1

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from nudge_core import sql
 from nudge_core.anomalies.grades import MIN_EARLIER_PURCHASES, SIGNS, Graded, levels_of
-from nudge_core.arrays import Array, Model
 from nudge_core.features.entries import Entries
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.settings import Settings
 
 FIT_ROWS = 10_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nudge_core.anomalies.modified_z import Spread, fit_spread
-from nudge_core.arrays import Array
+from nudge_core.numeric.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Shape:
     spread: Spread | None = None
 
     def distances(self, series: Array) -> Array:
-        from nudge_core import dtw
+        from nudge_core.numeric import dtw
 
         return dtw.distances(np.nan_to_num(series)[..., None], self.centre[None], self.band)[:, 0] ** self.power
 
@@ -26,7 +26,7 @@ class Shape:
 
 def fit_shape(series: Array, band: int, power: float = 1.0, floor: float = 0.0) -> Shape:
     """`series` is (customers, months). Distances are raised to `power` first, to take out their skew."""
-    from nudge_core import dtw
+    from nudge_core.numeric import dtw
 
     if not len(series):
         return Shape(np.zeros((series.shape[1], 1)), band, power)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nudge_core.arrays import Array
-from nudge_core.coded import Coded, Columns, rows_by_person
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import Coded, Columns, rows_by_person
+from nudge_core.numeric.threads import in_threads, side_by_side
 from nudge_core.taxonomy import Taxonomy
-from nudge_core.threads import both, in_threads
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def code_entries(transactions: Columns, taxonomy: Taxonomy) -> Entries:
         row = rows_by_person(customer.codes)
         return row, customer.take(row)
 
-    (row, customer), (units, decimals) = both(by_customer, lambda: _units(transactions["amount"]))
+    (row, customer), (units, decimals) = side_by_side(by_customer, lambda: _units(transactions["amount"]))
     category, merchant = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("category", "merchant"))
     units, moment = in_threads(lambda values: values.take(row), (units, transactions["timestamp"].to_numpy()))
     is_purchase = (units <= 0) & category.is_in(pa.array(taxonomy.spending))

@@ -7,11 +7,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nudge_core import arrays, sql
-from nudge_core.arrays import Array, Model
-from nudge_core.coded import MISSING, Coded, Columns, Groups, rows_by_person
+from nudge_core import sql
 from nudge_core.features.purchases import BLOCKS, Purchases
-from nudge_core.threads import in_threads
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
+from nudge_core.numeric.coded import MISSING, Coded, Columns, Groups, rows_by_person
+from nudge_core.numeric.threads import in_threads
 
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
 SUMS = ("purchases", "log_amount_sum", "log_amount_squares")

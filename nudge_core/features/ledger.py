@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.coded import MISSING, Groups
 from nudge_core.features.entries import Entries
 from nudge_core.features.purchases import DAY, Purchases
+from nudge_core.numeric.coded import MISSING, Groups
 
 FIRST_WEEKDAY = 3  # 1970 began on a Thursday, and Monday is 0
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from nudge_core.arrays import Array
-from nudge_core.coded import MISSING, Coded
 from nudge_core.features.entries import Entries
-from nudge_core.threads import in_threads
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import MISSING, Coded
+from nudge_core.numeric.threads import in_threads
 
 WAYS = ("channel", "entry_mode", "state", "country")
 # `kind` is the MCC, or the category where there is none. A feed without clock times has no `daypart`.

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.coded import MISSING, Coded, Groups
 from nudge_core.features.entries import Entries
 from nudge_core.months import shift
+from nudge_core.numeric.coded import MISSING, Coded, Groups
 from nudge_core.taxonomy import Taxonomy
 
 # Days between charges, and charges in a year.

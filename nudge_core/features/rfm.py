@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.arrays import Array
 from nudge_core.months import shift
+from nudge_core.numeric.arrays import Array
 
 
 def rfm(con: sql.Connection, activity: sql.Table, month: date) -> pa.Table:

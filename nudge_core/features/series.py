@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nudge_core import sql
-from nudge_core.arrays import Array
+from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import Taxonomy
 
 

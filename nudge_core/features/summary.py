@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
 from nudge_core.features.series import Panel
 from nudge_core.months import shift
+from nudge_core.numeric import arrays
 
 STATISTICS = ("mean", "std", "max", "trend")
 NUMERIC_DEMOGRAPHICS = ("age", "income", "income_profile", "education", "tenure_years", "accounts")

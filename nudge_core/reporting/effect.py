@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nudge_core import arrays, sql
+from nudge_core import sql
+from nudge_core.numeric import arrays
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 FOLLOW_UP_MONTHS = 3

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from nudge_core.arrays import Model
+from nudge_core.numeric.arrays import Model
 from nudge_core.reporting.canvas import AMBER, BLUE, GREY, canvas, colour
 from nudge_core.reporting.plots import segment_map
 from nudge_core.segmentation.clustering import trial_table

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nudge_core.arrays import Array
+from nudge_core.numeric.arrays import Array
 from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, canvas, colour
 
 MAP_CELLS = 44

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import NOISE, Parameters, Points
 from nudge_core.settings import require_known

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from nudge_core.arrays import Array
 from nudge_core.features.summary import CATEGORICAL_DEMOGRAPHICS
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.threads import in_threads
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.space import numeric_columns, variable_group
-from nudge_core.threads import in_threads
 
 GROUPS = ("money", "shares", "demographics")
 # What `auto` asks of peer groups before it looks at the silhouette.
@@ -73,7 +73,7 @@ def compare_algorithms(
 
     def score(algorithm: str) -> dict[str, object]:
         found = labels[algorithm]
-        shares = np.unique(found[found >= 0], return_counts=True)[1] / max((found >= 0).sum(), 1)
+        shares = np.unique(found[found >= 0], return_counts=True)[1] / max(int((found >= 0).sum()), 1)
         on_common = tuning.quality(values[common], found[common])
         row = {
             "algorithm": algorithm,

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 
 # A segment has split, or two have merged, when this share of the old one went that way.
 CHANGE_SHARE = 0.25

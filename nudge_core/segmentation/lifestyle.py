@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
 from nudge_core.features.fingerprints import CYCLES
 from nudge_core.features.rfm import rfm_values
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation.space import fit_standard, standardize
 
 # Each block's share of the total variance. The mix leads, so that what people buy counts for more than how much.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import Taxonomy
 
 # How far a segment's median must be from everyone's, in standard deviations, to be worth naming.

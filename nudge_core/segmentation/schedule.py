@@ -1,19 +1,25 @@
 """When a model is searched for, refitted, or only applied."""
 
 from datetime import date
-from typing import Literal
+from enum import StrEnum, auto
 
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
 from nudge_core.months import label, parse_month, shift
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation.clustering import MIN_CUSTOMERS
 
-Step = Literal["search", "refit", "assign"]
-
 DRIFT_BINS = 10
+
+
+class Step(StrEnum):
+    """What a month does to a model. A stored plan has the plain text, which compares equal."""
+
+    SEARCH = auto()
+    REFIT = auto()
+    ASSIGN = auto()
 
 
 def plan_fit(
@@ -28,11 +34,11 @@ def plan_fit(
 ) -> Model:
     """This month's `step` and the `reason` for it. `earlier` is last month's plan."""
     searched = bool(earlier and earlier["searched"])
-    step: Step = "refit"
+    step = Step.REFIT
     if search_requested:
-        step, reason = "search", "a search was requested"
+        step, reason = Step.SEARCH, "a search was requested"
     elif window_is_full and not searched and customers >= MIN_CUSTOMERS:
-        step, reason = "search", "the window is full for the first time"
+        step, reason = Step.SEARCH, "the window is full for the first time"
     elif earlier is None or not window_is_full:
         reason = "the window is still filling"
     elif has_drifted:
@@ -42,14 +48,14 @@ def plan_fit(
     elif month >= shift(parse_month(earlier["fitted_in"]), refit_months):
         reason = f"the last fit is {refit_months} months old"
     else:
-        return {**earlier, "step": "assign", "reason": f"the fit of {earlier['fitted_in']} still serves"}
+        return {**earlier, "step": Step.ASSIGN, "reason": f"the fit of {earlier['fitted_in']} still serves"}
     return {
         "step": step,
         "reason": reason,
         "fitted_in": label(month),
         "customers": customers,
         "window_is_full": window_is_full,
-        "searched": searched or (step == "search" and window_is_full),
+        "searched": searched or (step == Step.SEARCH and window_is_full),
     }
 
 

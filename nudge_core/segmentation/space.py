@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
 from nudge_core.features.series import Panel
 from nudge_core.features.summary import CATEGORICAL_DEMOGRAPHICS, NUMERIC_DEMOGRAPHICS, STATISTICS
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.taxonomy import AMOUNTS
 
 Scaling = Literal["default", "paper"]

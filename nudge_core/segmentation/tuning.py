@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 SILHOUETTE_SAMPLE = 2_000
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nudge_core import arrays
-from nudge_core.arrays import Array
 from nudge_core.months import shift
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 from nudge_core.synthetic import shops
 from nudge_core.synthetic.people import BankPlan, customer_file, draw_people, ground_truth
 from nudge_core.synthetic.shops import CATEGORIES, CODES, CODES_PER_CATEGORY, SHOPS_PER_CODE, STATES

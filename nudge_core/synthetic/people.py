@@ -6,8 +6,8 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from nudge_core.arrays import Array
 from nudge_core.months import shift
+from nudge_core.numeric.arrays import Array
 from nudge_core.synthetic.shops import CATEGORIES, LIFESTYLES
 
 # The paper's five groups and their sizes. The other figures are ours.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nudge_core.arrays import Array
+from nudge_core.numeric.arrays import Array
 
 # Share of spending, share of purchases, month-to-month swing, and six merchant category codes.
 CATEGORIES = pd.DataFrame(

@@ -1,16 +1,23 @@
 """The monthly assets, a module for each group."""
 
-from nudge_dagster.assets import alerts, anomalies, features, ingest, reporting, segmentation, side_segments
+from nudge_dagster.assets import (
+    alerts,
+    anomalies,
+    features,
+    ingest,
+    recurring,
+    reporting,
+    review,
+    segmentation,
+    side_segments,
+)
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import MonthlyAsset
 
-# The review queue frees the month's purchases from memory. The other two end the longest chains of work.
-URGENT = ("transaction_anomalies", f"labels_{segmentation.SLOWEST}", "alerts")
-
 
 def monthly_assets(config: Config) -> list[MonthlyAsset]:
-    """Every asset, each after those that it needs, and the more urgent first."""
-    groups = (ingest, features, segmentation, side_segments, anomalies, alerts, reporting)
+    """Every asset, each after those that it needs."""
+    groups = (ingest, features, recurring, segmentation, side_segments, review, anomalies, alerts, reporting)
     assets = {asset.name: asset for group in groups for asset in group.assets(config)}
     ordered: dict[str, MonthlyAsset] = {}
 
@@ -21,6 +28,6 @@ def monthly_assets(config: Config) -> list[MonthlyAsset]:
                     add(need.asset)
             ordered[name] = assets[name]
 
-    for name in (*URGENT, *assets):
+    for name in assets:
         add(name)
     return list(ordered.values())

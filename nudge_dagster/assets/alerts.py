@@ -9,8 +9,8 @@ from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.build import Build, Tables
-from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.draft import Draft, Tables
+from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.warehouse import Entry
@@ -18,11 +18,11 @@ from nudge_dagster.storage.warehouse import Entry
 SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
 
 
-def rule_sources(scope: Scope, config: Config, only: str | None = None) -> dict[str, sql.Query]:
-    """What the rules read for the scope's customers, or `only` for one."""
+def rule_sources(reader: Reader, config: Config, only: str | None = None) -> dict[str, sql.Query]:
+    """What the rules read for the reader's customers, or `only` for one."""
     condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
-    tables = {table: scope.table(table).filter(condition) for table in SOURCE_TABLES}
-    repeats = scope.window("merchant_repeats", config.window_months)
+    tables = {table: reader.table(table).filter(condition) for table in SOURCE_TABLES}
+    repeats = reader.window("merchant_repeats", config.window_months)
     return firing.rule_sources(config.taxonomy, merchant_repeats=repeats, **tables)
 
 
@@ -35,11 +35,11 @@ def alert_basis(config: Config, scores: Entry) -> str:
     return digest(scores.stamp, config.alerts.model_dump(include={"rules", "messages", "locale", "currency"}))
 
 
-def _alerts(build: Build) -> Facts:
-    config, month, project = build.config, build.month, build.workspace.project
-    opt_outs, memory = build.workspace.opt_outs, _memory_months(config)
+def _alerts(draft: Draft) -> Facts:
+    config, month, project = draft.config, draft.month, draft.workspace.project
+    opt_outs, memory = draft.workspace.opt_outs, _memory_months(config)
 
-    def make(shard: Scope) -> Tables:
+    def make(shard: Reader) -> Tables:
         fired = firing.fire_rules(shard.con, project.rules, rule_sources(shard, config))
         written = write_messages(fired, shard.frame("customers"), project.catalogs, config.alerts, month)
         told = (
@@ -51,15 +51,15 @@ def _alerts(build: Build) -> Facts:
         alerts = selection.select_alerts(shard.con, alerts, month, config.alerts, told, opt_outs)
         return {"alerts": alerts, "alert_audit": audit_alerts(shard.con, alerts, shard.table("features"))}
 
-    build.save_shards(make)
-    build.combine("alert_audit", TOTAL_AUDIT)
-    alerts = build.everyone.table("alerts")
-    warned = checks.total(build, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
-    active = checks.total(build, "situation", "count(*) FILTER (is_active)")
+    draft.save_shards(make)
+    draft.combine("alert_audit", TOTAL_AUDIT)
+    alerts = draft.everyone.table("alerts")
+    warned = checks.total(draft, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
+    active = checks.total(draft, "situation", "count(*) FILTER (is_active)")
     by_rule = dict(alerts.aggregate("rule, count(*)").order("rule").fetchall())
-    build.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
+    draft.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
     return {
-        "basis": alert_basis(config, build.entries["anomaly_scores", month]),
+        "basis": alert_basis(config, draft.entries["anomaly_scores", month]),
         "warned_share": warned / max(active, 1),
         "by_status": dict(alerts.aggregate("status, count(*)").order("status").fetchall()),
         "by_rule": by_rule,
@@ -70,11 +70,11 @@ def _alert_settings(workspace: Workspace, _: object) -> object:
     return workspace.config.alerts, workspace.opt_outs_digest
 
 
-def _outbox(build: Build) -> Facts:
-    build.save_shards(
+def _outbox(draft: Draft) -> Facts:
+    draft.save_shards(
         lambda s: {"outbox": s.table("alerts").filter("status = 'selected'").project(selection.OUTBOX_COLUMNS)}
     )
-    stake = checks.total(build, "outbox", "sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))")
+    stake = checks.total(draft, "outbox", "sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))")
     return {"money_at_stake": float(stake)}
 
 

@@ -4,25 +4,19 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
-from functools import partial
 
 import pandas as pd
 
-from nudge_core.arrays import Model
+from nudge_core.numeric.arrays import Model
 from nudge_core.reporting.model_plots import clustering_plots
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import fit_clustering, trial_table
 from nudge_core.segmentation.identity import match_segments, no_changes, settle
-from nudge_core.segmentation.schedule import plan_fit
+from nudge_core.segmentation.schedule import Step, plan_fit
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, Lane
-from nudge_dagster.pipeline.build import Build
-from nudge_dagster.pipeline.scope import Scope
-
-
-def fitted[T](build: Build, fit: Callable[[], T]) -> T:
-    """A fit holds the interpreter's lock, so one in the side lane needs a process of its own."""
-    return build.workspace.second_process.submit(fit).result() if build.lane is Lane.SIDE else fit()
+from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.draft import Draft
+from nudge_dagster.pipeline.reader import Reader
 
 
 def side_settings(config: Config, month: date, *own: object) -> object:
@@ -30,43 +24,40 @@ def side_settings(config: Config, month: date, *own: object) -> object:
     return config.segmentation.refit_months, month in config.segmentation.search_in, own
 
 
-def plan_side_fit(build: Build, earlier: Model, window: int | None, customers: int, has_drifted: bool = False) -> Model:
-    config = build.config
+def plan_side_fit(draft: Draft, earlier: Model, window: int | None, customers: int, has_drifted: bool = False) -> Model:
+    config = draft.config
     return plan_fit(
         earlier.get("plan"),
-        build.month,
-        window_is_full=len(build.window(window)) == (window or config.window_months),
+        draft.month,
+        window_is_full=len(draft.window(window)) == (window or config.window_months),
         customers=customers,
         refit_months=config.segmentation.refit_months,
         has_drifted=has_drifted,
-        search_requested=build.month in config.segmentation.search_in,
+        search_requested=draft.month in config.segmentation.search_in,
     )
 
 
 def recluster(
-    build: Build,
+    draft: Draft,
     plan: Model,
     earlier: Model,
-    sample: Scope,
-    points: Callable[[Scope], Points],
+    sample: Reader,
+    points: Callable[[Reader], Points],
     algorithm: str,
     fixed: Parameters,
 ) -> Model:
     """Last month's clustering, or a new one as the plan says, started from last month's segments."""
     clustering = earlier.get("clustering", {})
-    if plan["step"] != "assign":
-        if plan["step"] == "search":
-            build.workspace.progress(f"Searching for the parameters of {build.asset}")
+    if plan["step"] != Step.ASSIGN:
+        if plan["step"] == Step.SEARCH:
+            draft.workspace.progress(f"Searching for the parameters of {draft.asset}")
         found = points(sample)
-        found = replace(found, start=sample.segments_before(build.asset, pd.Series(found.ids)))
-        search = plan["step"] == "search"
-        fit = partial(
-            fit_clustering, found, algorithm, fixed, search=search, earlier=clustering, seed=build.config.seed
-        )
-        clustering = fitted(build, fit)
-    build.save(trials=trial_table(clustering).assign(asset=build.asset))
-    for name, draw in clustering_plots(clustering, build.config.taxonomy.series).items():
-        build.save_plot(name, draw, is_unchanged=plan["step"] == "assign")
+        found = replace(found, start=sample.segments_before(draft.asset, pd.Series(found.ids)))
+        search = plan["step"] == Step.SEARCH
+        clustering = fit_clustering(found, algorithm, fixed, search=search, earlier=clustering, seed=draft.config.seed)
+    draft.save(trials=trial_table(clustering).assign(asset=draft.asset))
+    for name, draw in clustering_plots(clustering, draft.config.taxonomy.series).items():
+        draft.save_plot(name, draw, is_unchanged=plan["step"] == Step.ASSIGN)
     return clustering
 
 
@@ -81,24 +72,24 @@ def clustering_facts(plan: Model, clustering: Model) -> Facts:
 
 
 def keep_ids(
-    build: Build,
+    draft: Draft,
     earlier: Model,
     is_new_fit: bool,
     clusters: int,
-    sample: Scope,
-    labels: Callable[[Scope], pd.DataFrame],
+    sample: Reader,
+    labels: Callable[[Reader], pd.DataFrame],
 ) -> Model:
     """Match a new fit's clusters to last month's segment ids, and record splits and merges."""
     identity, changes = earlier.get("identity", {"next_id": 0}), no_changes()
     if is_new_fit:
         found = labels(sample)
-        before = sample.segments_before(build.asset, found.customer_id)
+        before = sample.segments_before(draft.asset, found.customer_id)
         identity, changes = match_segments(found.nearest.to_numpy(), max(clusters, 1), before, identity["next_id"])
-    build.save(segment_changes=changes.assign(asset=build.asset))
+    draft.save(segment_changes=changes.assign(asset=draft.asset))
     return identity
 
 
-def settled(shard: Scope, table: str, labels: pd.DataFrame, identity: Model, min_margin: float) -> pd.DataFrame:
+def settled(shard: Reader, table: str, labels: pd.DataFrame, identity: Model, min_margin: float) -> pd.DataFrame:
     before = shard.segments_before(table, labels.customer_id)
     return labels[["customer_id"]].assign(segment=settle(labels, identity, before, min_margin))
 
@@ -107,5 +98,5 @@ def names_of(profiles: pd.DataFrame) -> dict[int, str]:
     return dict(zip(profiles.segment, profiles.name, strict=True))
 
 
-def segment_sizes(build: Build, table: str) -> dict[int, int]:
-    return dict(build.everyone.table(table).aggregate("segment, count(*)").fetchall())
+def segment_sizes(draft: Draft, table: str) -> dict[int, int]:
+    return dict(draft.everyone.table(table).aggregate("segment, count(*)").fetchall())

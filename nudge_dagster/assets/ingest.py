@@ -17,9 +17,9 @@ from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.build import Build, Tables, shard_ranges
+from nudge_dagster.pipeline.draft import Draft, Tables, shard_ranges
+from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.scatter import scatter
-from nudge_dagster.pipeline.scope import Scope
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.sources.parsing import CLEAN
 from nudge_dagster.sources.staging import digests_until
@@ -51,33 +51,33 @@ def shard_count(rows: int, customers: int) -> int:
     return 1 << math.ceil(math.log2(max(rows / ROWS_PER_SHARD, customers / CUSTOMERS_PER_SHARD, 1)))
 
 
-def _staged_shards(build: Build) -> dict[tuple[int, int], list[Path]]:
+def _staged_shards(draft: Draft) -> dict[tuple[int, int], list[Path]]:
     """Choose the month's number of shards, and give each one's staged files."""
-    staging = build.workspace.staging
-    files = staging.files_of(build.month)
-    rows, customers = (sum(file.months[label(build.month)][n] for file in files) for n in ("rows", "customers"))
-    build.shards = shard_ranges(build.config.scale.shards or shard_count(rows, customers))
-    return scatter(build, "transactions", staging.paths(files, build.month))
+    staging = draft.workspace.staging
+    files = staging.files_of(draft.month)
+    rows, customers = (sum(file.months[label(draft.month)][n] for file in files) for n in ("rows", "customers"))
+    draft.shards = shard_ranges(draft.config.scale.shards or shard_count(rows, customers))
+    return scatter(draft, "transactions", staging.paths(files, draft.month))
 
 
-def _staged_rows(shard: Scope, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:
+def _staged_rows(shard: Reader, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:
     return shard.con.sql(f"FROM {parquet_scan(paths)}" if paths else no_rows(source))
 
 
-def _rejected_rows(build: Build) -> Facts:
-    staged, source = _staged_shards(build), build.config.transactions
-    repeats_are_real = build.month in build.config.feed.accept
-    build.save_shards(
+def _rejected_rows(draft: Draft) -> Facts:
+    staged, source = _staged_shards(draft), draft.config.transactions
+    repeats_are_real = draft.month in draft.config.feed.accept
+    draft.save_shards(
         lambda s: {"rejected_rows": rejected_rows(s.con, _staged_rows(s, staged[s.buckets], source), repeats_are_real)}
     )
-    reasons = build.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason")
+    reasons = draft.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason")
     return {"reasons": dict(reasons.fetchall())}
 
 
-def _transactions(build: Build) -> Facts:
-    staged, source, taxonomy = _staged_shards(build), build.config.transactions, build.config.taxonomy
+def _transactions(draft: Draft) -> Facts:
+    staged, source, taxonomy = _staged_shards(draft), draft.config.transactions, draft.config.taxonomy
 
-    def accept(shard: Scope) -> Tables:
+    def accept(shard: Reader) -> Tables:
         """Writing a month's rows again is the costliest step of all, and only a repeated row calls for it."""
         paths, rejected = staged[shard.buckets], shard.table("rejected_rows")
         clean = [path for path in paths if path.parent.name == CLEAN]
@@ -85,17 +85,17 @@ def _transactions(build: Build) -> Facts:
             return {"transactions": clean}
         return {"transactions": accepted_rows(_staged_rows(shard, paths, source), rejected)}
 
-    build.save_shards(accept)
-    volume = sum(build.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
-    earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in build.entries.items() if asset == "transactions"}
-    build.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, build.month: volume.rows}))
-    files = build.workspace.staging.files_of(build.month)
+    draft.save_shards(accept)
+    volume = sum(draft.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
+    earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in draft.entries.items() if asset == "transactions"}
+    draft.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, draft.month: volume.rows}))
+    files = draft.workspace.staging.files_of(draft.month)
     absent = [c for c in TRANSACTION_COLUMNS if c not in TEXT_COLUMNS[:2] and not any(c in file.how for file in files)]
     return {
-        "shards": len(build.shards),
+        "shards": len(draft.shards),
         "volume": asdict(volume),
-        "money_in": float(checks.total(build, "transactions", "sum(greatest(amount, 0))")),
-        "money_out": float(checks.total(build, "transactions", "-sum(least(amount, 0))")),
+        "money_in": float(checks.total(draft, "transactions", "sum(greatest(amount, 0))")),
+        "money_out": float(checks.total(draft, "transactions", "-sum(least(amount, 0))")),
         "absent_columns": ", ".join(column for column in absent if column != "amount"),
     }
 
@@ -104,10 +104,10 @@ def _customer_settings(workspace: Workspace, month: date) -> object:
     return workspace.config.customers, digests_until(workspace.staging.customers, month)
 
 
-def _customers(build: Build) -> Facts:
-    month, staging, warehouse = build.month, build.workspace.staging, build.workspace.warehouse
-    staged = scatter(build, "customers", staging.paths(staging.customers))
-    mapping = digest(build.config.customers)
+def _customers(draft: Draft) -> Facts:
+    month, staging, warehouse = draft.month, draft.workspace.staging, draft.workspace.warehouse
+    staged = scatter(draft, "customers", staging.paths(staging.customers))
+    mapping = digest(draft.config.customers)
     # An undated file describes people as they are today, so a month keeps what it was first made with.
     stored = warehouse.entries(month).get("customers")
     is_frozen = stored and stored.facts["mapping"] == mapping and not digests_until(staging.customers, month)
@@ -117,7 +117,7 @@ def _customers(build: Build) -> Facts:
         else []
     )
 
-    def make(shard: Scope) -> Tables:
+    def make(shard: Reader) -> Tables:
         paths = staged[shard.buckets]
         attributes = shard.con.sql(f"FROM {parquet_scan(paths)}") if paths else None
         kept = shard.con.sql(shard.scan(frozen)) if frozen else None
@@ -126,12 +126,12 @@ def _customers(build: Build) -> Facts:
             "customers": known_customers(shard.con, month, transactions, shard.earlier("customers"), attributes, kept)
         }
 
-    build.save_shards(make)
+    draft.save_shards(make)
     counts = ", ".join(f"count({column}) AS {column}" for column in ATTRIBUTES)
     filled = sql.query_row(
-        build.con,
+        draft.con,
         f"SELECT count(*) FILTER (first_month = {sql.literal(month)}) AS joined, {counts} FROM customers",
-        customers=build.everyone.table("customers"),
+        customers=draft.everyone.table("customers"),
     )
     return {"joined": filled["joined"], "mapping": mapping, "has_demographics": any(filled[c] for c in ATTRIBUTES)}
 

@@ -7,11 +7,11 @@ import pandas as pd
 from nudge_core.reporting import effect, plots
 from nudge_dagster.config import Config
 from nudge_dagster.delivery.ledger import NO_DELIVERIES
-from nudge_dagster.pages import month_report
-from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
-from nudge_dagster.pipeline.build import Build
-from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.draft import Draft
+from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.reporting.pages import month_report
 from nudge_dagster.storage.warehouse import EVERYONE
 
 EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
@@ -22,20 +22,20 @@ REPORTED = (
 )
 
 
-def _nudge_effect(build: Build) -> Facts:
-    month, taxonomy = build.month, build.config.taxonomy
-    files = [(path, EVERYONE) for path in build.workspace.ledger.files(before=month)]
+def _nudge_effect(draft: Draft) -> Facts:
+    month, taxonomy = draft.month, draft.config.taxonomy
+    files = [(path, EVERYONE) for path in draft.workspace.ledger.files(before=month)]
 
-    def tally(shard: Scope) -> pd.DataFrame:
+    def tally(shard: Reader) -> pd.DataFrame:
         ledger = shard.con.sql(shard.scan(files) if files else NO_DELIVERIES)
         series = shard.window("series", EFFECT_MONTHS if files else 1)
         return effect.tally(shard.con, effect.outcomes(shard.con, ledger, series, month, taxonomy))
 
-    effects = effect.estimate_effects(pd.concat(build.each_shard(tally)))
-    build.save(nudge_effect=effects)
+    effects = effect.estimate_effects(pd.concat(draft.each_shard(tally)))
+    draft.save(nudge_effect=effects)
     measured = effects[effects.verdict != "too_few"]
     if len(measured):
-        build.save_plot("effects", lambda: plots.effects(measured))
+        draft.save_plot("effects", lambda: plots.effects(measured))
     facts: Facts = {"rules_with_enough_customers": len(measured)}
     return facts if files else {**facts, "skipped": "nothing was delivered for an earlier month"}
 
@@ -44,9 +44,9 @@ def _deliveries(workspace: Workspace, month: date) -> object:
     return [path.name for path in workspace.ledger.files(before=month)]
 
 
-def _report(build: Build) -> Facts:
-    page = month_report(build).encode()
-    build.save_file("report", ".html", lambda path: path.write_bytes(page))
+def _report(draft: Draft) -> Facts:
+    page = month_report(draft).encode()
+    draft.save_file("report", ".html", lambda path: path.write_bytes(page))
     return {"kilobytes": round(len(page) / 1000)}
 
 
@@ -60,7 +60,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _nudge_effect,
             [Need("series", EFFECT_MONTHS)],
             _deliveries,
-            lanes=lambda build: main_if(_deliveries(build.workspace, build.month), ANY),
         ),
         MonthlyAsset(
             "report",

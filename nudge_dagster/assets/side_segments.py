@@ -5,28 +5,29 @@ from collections.abc import Callable
 import pandas as pd
 
 from nudge_core import sql
-from nudge_core.arrays import Array, Model
 from nudge_core.features.fingerprints import commonest_shares, mix_width
 from nudge_core.features.rfm import rfm_scores, rfm_values
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.reporting import plots
 from nudge_core.segmentation import lifestyle, profiles, space, transitions
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import label_table
+from nudge_core.segmentation.schedule import Step
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
 from nudge_dagster.assets.features import habits_of
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import ANY, Facts, MonthlyAsset, Need, main_if
-from nudge_dagster.pipeline.build import Build, Tables
-from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.draft import Draft, Tables
+from nudge_dagster.pipeline.reader import Reader
 
 SEGMENTATIONS = {"peer": "segments", "rfm": "rfm_segments", "lifestyle": "lifestyle_segments"}
 LIFESTYLE_KS = {"min_k": 3, "max_k": 7}
 
 
 def _segment(
-    build: Build,
+    draft: Draft,
     source: str,
     model: Model,
     values: Callable[[pd.DataFrame], Array],
@@ -35,64 +36,64 @@ def _segment(
     more: Callable[[pd.DataFrame], pd.DataFrame] = lambda rows: rows[[]],
 ) -> Facts:
     """Cluster the rows of `source` and save their segments. `model` is last month's, with the new plan and space."""
-    sample, asset, plan = build.sample(source), build.asset, model["plan"]
+    sample, asset, plan = draft.sample(source), draft.asset, model["plan"]
     # No alert rests on these segments, so a new fit is shown as it is, and only the months between are steadied.
-    min_margin = build.config.segmentation.min_margin if plan["step"] == "assign" else 0
+    min_margin = draft.config.segmentation.min_margin if plan["step"] == Step.ASSIGN else 0
 
-    def points(scope: Scope) -> Points:
-        return Points(values(scope.frame(source)), ids=scope.frame(source).customer_id.to_numpy())
+    def points(reader: Reader) -> Points:
+        return Points(values(reader.frame(source)), ids=reader.frame(source).customer_id.to_numpy())
 
-    clustering = fitting.recluster(build, plan, model, sample, points, algorithm, fixed)
+    clustering = fitting.recluster(draft, plan, model, sample, points, algorithm, fixed)
     identity = fitting.keep_ids(
-        build,
+        draft,
         model,
-        plan["step"] != "assign",
+        plan["step"] != Step.ASSIGN,
         clustering["clusters"],
         sample,
         lambda s: label_table(clustering, points(s)),
     )
-    if plan["step"] != "assign":
+    if plan["step"] != Step.ASSIGN:
         model = {**model, "plane": space.fit_pca(points(sample).values, variance=0)}
-    build.save_model({**model, "clustering": clustering, "identity": identity})
+    draft.save_model({**model, "clustering": clustering, "identity": identity})
 
-    def make(shard: Scope) -> Tables:
+    def make(shard: Reader) -> Tables:
         labels = label_table(clustering, points(shard))
         segments = fitting.settled(shard, asset, labels, identity, min_margin)
         return {asset: pd.concat([segments, more(shard.frame(source)), labels.filter(["memberships"])], axis=1)}
 
-    build.save_shards(make)
+    draft.save_shards(make)
     return fitting.clustering_facts(plan, clustering)
 
 
-def _describe(build: Build, source: str, facts: Facts, named: pd.DataFrame, sample: Callable[[], Array]) -> Facts:
+def _describe(draft: Draft, source: str, facts: Facts, named: pd.DataFrame, sample: Callable[[], Array]) -> Facts:
     """Save the profiles, and the segments on their own PCA plane."""
-    build.save(**{build.asset.replace("segments", "profiles"): named})
+    draft.save(**{draft.asset.replace("segments", "profiles"): named})
     names = "; ".join(named.name)
 
     def draw() -> str:
-        values, segments = sample(), build.sample(source).frame(build.asset).segment.to_numpy()
-        plane = space.project(build.model(build.asset)["plane"], values)
+        values, segments = sample(), draft.sample(source).frame(draft.asset).segment.to_numpy()
+        plane = space.project(draft.model(draft.asset)["plane"], values)
         return plots.segment_map("On the first two components", plane, segments, fitting.names_of(named))
 
-    build.save_plot(
-        "map", draw, is_unchanged=facts["step"] == "assign" and build.facts_of(build.asset, 1)["names"] == names
+    draft.save_plot(
+        "map", draw, is_unchanged=facts["step"] == Step.ASSIGN and draft.facts_of(draft.asset, 1)["names"] == names
     )
     return {**facts, "names": names}
 
 
-def _plan_rfm(build: Build) -> Model:
-    return fitting.plan_side_fit(build, build.earlier_model(), build.config.rfm.window_months, build.rows("rfm"))
+def _plan_rfm(draft: Draft) -> Model:
+    return fitting.plan_side_fit(draft, draft.earlier_model(), draft.config.rfm.window_months, draft.rows("rfm"))
 
 
-def _rfm_segments(build: Build) -> Facts:
-    settings, model, sample = build.config.rfm, build.earlier_model(), build.sample("rfm")
+def _rfm_segments(draft: Draft) -> Facts:
+    settings, model, sample = draft.config.rfm, draft.earlier_model(), draft.sample("rfm")
     reference = sample.frame("rfm")
-    model["plan"] = _plan_rfm(build)
-    if model["plan"]["step"] != "assign":
+    model["plan"] = _plan_rfm(draft)
+    if model["plan"]["step"] != Step.ASSIGN:
         model["space"] = space.fit_standard(rfm_values(reference))
     scaler = model["space"]
     facts = _segment(
-        build,
+        draft,
         "rfm",
         model,
         lambda rows: space.standardize(rfm_values(rows), scaler),
@@ -102,21 +103,21 @@ def _rfm_segments(build: Build) -> Facts:
     )
     found = sample.frame("rfm_segments")
     measures = reference.drop(columns="customer_id").join(found.filter(like="_score"))
-    profile = profiles.profile_segments(measures, found.segment.to_numpy(), fitting.segment_sizes(build, build.asset))
+    profile = profiles.profile_segments(measures, found.segment.to_numpy(), fitting.segment_sizes(draft, draft.asset))
     named = profiles.name_by_rfm(profile)
-    return _describe(build, "rfm", facts, named, lambda: space.standardize(rfm_values(reference), scaler))
+    return _describe(draft, "rfm", facts, named, lambda: space.standardize(rfm_values(reference), scaler))
 
 
-def _lifestyle_segments(build: Build) -> Facts:
-    settings, model, sample = build.config.lifestyle, build.earlier_model(), build.sample("fingerprints")
-    basis, rows = build.model("fingerprints"), sample.frame("fingerprints")
+def _lifestyle_segments(draft: Draft) -> Facts:
+    settings, model, sample = draft.config.lifestyle, draft.earlier_model(), draft.sample("fingerprints")
+    basis, rows = draft.model("fingerprints"), sample.frame("fingerprints")
     model["plan"] = basis["plan"]  # a new SVD moves every customer, so the two are refitted together
-    if model["plan"]["step"] != "assign":
+    if model["plan"]["step"] != Step.ASSIGN:
         model["space"] = lifestyle.fit_lifestyle_space(rows, mix_width(basis["mix"]))
     scaler = model["space"]
     ks = {key: k for key, k in LIFESTYLE_KS.items() if key in ALGORITHMS[settings.algorithm].defaults}
     facts = _segment(
-        build,
+        draft,
         "fingerprints",
         model,
         lambda frame: lifestyle.lifestyle_values(frame, scaler),
@@ -125,22 +126,22 @@ def _lifestyle_segments(build: Build) -> Facts:
     )
     measures = profiles.lifestyle_measures(rows, sample.frame("features"))
     segments = sample.frame("lifestyle_segments").segment.to_numpy()
-    profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(build, build.asset))
-    names = build.everyone.frame("lifestyle_profiles", 1) if facts["step"] == "assign" else None
+    profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(draft, draft.asset))
+    names = draft.everyone.frame("lifestyle_profiles", 1) if facts["step"] == Step.ASSIGN else None
     if names is not None and profile.segment.isin(names.segment).all():
         # Many habits are about equally marked, so naming afresh each month would make the names flicker.
         named = names[["segment", "name", "action"]].merge(profile)
     else:
         habits = commonest_shares(habits_of(sample), rows.customer_id, basis["mix"])
-        traits = profiles.lifestyle_traits(build.config.taxonomy, habits.columns)
+        traits = profiles.lifestyle_traits(draft.config.taxonomy, habits.columns)
         named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
-    return _describe(build, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
+    return _describe(draft, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
 
 
-def _segment_transitions(build: Build) -> Facts:
-    month, months, idle = build.month, len(build.window()), build.config.segmentation.inactive_months
+def _segment_transitions(draft: Draft) -> Facts:
+    month, months, idle = draft.month, len(draft.window()), draft.config.segmentation.inactive_months
 
-    def make(shard: Scope) -> Tables:
+    def make(shard: Reader) -> Tables:
         union = " UNION ALL ".join(
             f"SELECT customer_id, '{kind}' AS segmentation, segment FROM {table}"
             for kind, table in SEGMENTATIONS.items()
@@ -152,13 +153,13 @@ def _segment_transitions(build: Build) -> Facts:
             "momentum": transitions.momentum(shard.con, shard.window("activity", months), month),
         }
 
-    build.save_shards(make)
-    matrix = transitions.transition_matrix(build.con, build.everyone.table("segment_transitions")).to_pandas()
-    build.save(transition_matrix=matrix)
-    profiled = pd.concat(build.everyone.frame("segment_profiles", back) for back in range(min(months, 2))[::-1])
+    draft.save_shards(make)
+    matrix = transitions.transition_matrix(draft.con, draft.everyone.table("segment_transitions")).to_pandas()
+    draft.save(transition_matrix=matrix)
+    profiled = pd.concat(draft.everyone.frame("segment_profiles", back) for back in range(min(months, 2))[::-1])
     names = {str(segment): name for segment, name in fitting.names_of(profiled).items()}
-    build.save_plot("flow", lambda: plots.flow("Peer groups", matrix[matrix.segmentation == "peer"], names))
-    return {"fading": checks.total(build, "momentum", "count(*) FILTER (is_fading)")}
+    draft.save_plot("flow", lambda: plots.flow("Peer groups", matrix[matrix.segmentation == "peer"], names))
+    return {"fading": checks.total(draft, "momentum", "count(*) FILTER (is_fading)")}
 
 
 def assets(config: Config) -> list[MonthlyAsset]:
@@ -171,7 +172,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _rfm_segments,
             [Need("rfm"), Need("rfm_segments", back=1)],
             lambda _, month: fitting.side_settings(config, month, config.rfm, margin),
-            lanes=lambda build: main_if(_plan_rfm(build)["step"] != "assign", ANY),
         ),
         MonthlyAsset(
             "lifestyle_segments",
@@ -180,7 +180,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _lifestyle_segments,
             [Need("fingerprints"), Need("features"), Need("lifestyle_segments", back=1)],
             lambda *_: (config.lifestyle, margin),
-            lanes=lambda build: main_if(build.facts_of("fingerprints")["step"] != "assign", ANY),
         ),
         MonthlyAsset(
             "segment_transitions",
@@ -195,6 +194,5 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 Need("segment_transitions", back=1),
             ],
             lambda *_: config.segmentation.inactive_months,
-            lanes=lambda _: ANY,
         ),
     ]

@@ -16,7 +16,7 @@ from nudge_core.errors import NudgeError
 from nudge_core.months import label, month_range, shift
 from nudge_dagster.assets.alerts import rule_sources
 from nudge_dagster.config import Project, load_project
-from nudge_dagster.pipeline.scope import Inputs, Scope
+from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.storage.files import digest, private_folder, write_atomically
 from nudge_dagster.storage.warehouse import EVERYONE, Warehouse
 
@@ -28,7 +28,7 @@ PROFILES = {
 SCORES_SHOWN = 6
 
 
-def _open_month(con: sql.Connection, project: Project, month: date | None) -> Scope:
+def _open_month(con: sql.Connection, project: Project, month: date | None) -> Reader:
     warehouse = Warehouse(project.warehouse)
     month = warehouse.month_of_alerts("alerts", month)
     inputs: Inputs = {}
@@ -37,36 +37,36 @@ def _open_month(con: sql.Connection, project: Project, month: date | None) -> Sc
             warehouse.require_intact(stored, entry)
             for file in entry.files:
                 inputs.setdefault((file.part, stored), []).append(file)
-    return Scope(con, warehouse.root, month, inputs, EVERYONE)
+    return Reader(con, warehouse.root, month, inputs, EVERYONE)
 
 
 def explain_customer(config: Path | None, customer: str, month: date | None, html: str | None) -> None:
     project, customer = load_project(config), customer.strip()
     with sql.connect() as con:
-        scope = _open_month(con, project, month)
+        reader = _open_month(con, project, month)
 
         def own(table: str) -> pd.DataFrame:
-            return scope.table(table).filter(f"customer_id = {sql.literal(customer)}").df()
+            return reader.table(table).filter(f"customer_id = {sql.literal(customer)}").df()
 
         if own("situation").empty:
             raise NudgeError(
-                f"Customer {customer!r} has no transactions in the window that ends in {label(scope.month)}."
+                f"Customer {customer!r} has no transactions in the window that ends in {label(reader.month)}."
             )
         segments = {
-            title: scope.frame(profiles).set_index("segment").name[found.segment[0]] + f" (segment {found.segment[0]})"
+            title: reader.frame(profiles).set_index("segment").name[found.segment[0]] + f" (segment {found.segment[0]})"
             for title, (table, profiles) in PROFILES.items()
-            if scope.has(profiles) and not (found := own(table)).empty
+            if reader.has(profiles) and not (found := own(table)).empty
         }
         alerts = own("alerts").set_index("rule")
-        sources = {name: rows.run(con) for name, rows in rule_sources(scope, project.config, customer).items()}
+        sources = {name: rows.run(con) for name, rows in rule_sources(reader, project.config, customer).items()}
         verdicts = {rule.id: _verdict(con, rule, alerts, sources) for rule in project.rules}
-        _print(f"Customer {customer}, {label(scope.month)}", segments, own("anomaly_scores"), alerts, verdicts)
+        _print(f"Customer {customer}, {label(reader.month)}", segments, own("anomaly_scores"), alerts, verdicts)
         if html is not None:
-            from nudge_dagster.pages import customer_page
+            from nudge_dagster.reporting.pages import customer_page
 
-            default = private_folder(project.warehouse / "explained") / f"{label(scope.month)}-{digest(customer)}.html"
+            default = private_folder(project.warehouse / "explained") / f"{label(reader.month)}-{digest(customer)}.html"
             path = Path(html) if html else default
-            page = customer_page(scope, project.config, customer, segments, alerts.reset_index(), verdicts)
+            page = customer_page(reader, project.config, customer, segments, alerts.reset_index(), verdicts)
             write_atomically(path.absolute(), page.encode())
             click.echo(f"\nDrawn in {path}")
 

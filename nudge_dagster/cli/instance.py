@@ -1,12 +1,8 @@
 """The Dagster instance that the commands and the UI share, so that a run from either shows in both."""
 
 import os
-import sqlite3
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -24,23 +20,6 @@ def dagster_home(project: Project) -> Path:
         write_atomically(folder / "dagster.yaml", own.read_bytes())
     add_template(folder, "dagster.yaml")
     return folder
-
-
-@contextmanager
-def history_kept_open(instance: Any) -> Iterator[None]:
-    """Dagster opens SQLite for each event, and the last connection to close folds in the log and waits for the disk.
-
-    Only the index is held. The UI follows a run by watching its own file, which that folding changes.
-    """
-    from dagster._core.storage.event_log import SqliteEventLogStorage
-
-    storage = instance.event_log_storage
-    with ExitStack() as stack:
-        if isinstance(storage, SqliteEventLogStorage):
-            with suppress(sqlite3.Error):  # Dagster meets it again, and reports it
-                index = stack.enter_context(closing(sqlite3.connect(storage.path_for_shard("index"))))
-                index.execute("PRAGMA user_version").fetchall()
-        yield
 
 
 def serve_ui(config: Path | None, port: int) -> None:

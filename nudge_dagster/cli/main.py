@@ -149,7 +149,7 @@ def deliver(month: date | None, file_format: str | None, config: Path | None) ->
 def forget(customer: str, config: Path | None) -> None:
     """Erase a customer from all that nudge holds, for good."""
     from nudge_dagster.config import load_project
-    from nudge_dagster.erasure import forget_customer
+    from nudge_dagster.privacy.erasure import forget_customer
 
     changed = forget_customer(load_project(config), customer.strip(), click.echo)
     click.echo(

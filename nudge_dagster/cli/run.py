@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from nudge_core.errors import ConfigError, NudgeError, SourceError
 from nudge_core.months import describe, label, month_range
-from nudge_dagster.cli.instance import dagster_home, history_kept_open
+from nudge_dagster.cli.instance import dagster_home
 from nudge_dagster.config import Project, load_project
 from nudge_dagster.pipeline.pending import pending_months
 from nudge_dagster.pipeline.workspace import open_workspace, storage_errors
@@ -40,7 +40,7 @@ def _open_job(project: Project, job: str) -> tuple[Any, Any]:
 
 def _open_main_job(project: Project) -> tuple[Any, Any]:
     """With all that its run will import. That takes seconds, and can use the time in which DuckDB reads a new file."""
-    for module in ("nudge_core.kernels", "matplotlib.figure", "matplotlib.backends.backend_svg", "jinja2"):
+    for module in ("nudge_core.numeric.kernels", "matplotlib.figure", "matplotlib.backends.backend_svg", "jinja2"):
         import_module(module)
     from nudge_dagster.factory import MAIN_JOB
 
@@ -56,7 +56,7 @@ def _execute(
     run_config = {"ops": ops, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     try:
         definition, instance = opened()
-        with instance, history_kept_open(instance):
+        with instance:
             result = definition.execute_in_process(run_config, instance, raise_on_error=False, tags=tags)
     except OperationalError as error:
         raise NudgeError(f"Dagster can't write its history in {dagster_home(project)}: {error.orig}.") from None
@@ -137,7 +137,7 @@ def _summary(project: Project, month: date) -> list[str]:
 
 
 def run_delivery(config: Path | None, month: date | None, file_format: str | None) -> None:
-    from nudge_dagster.factory import DELIVERY_JOB
+    from nudge_dagster.delivery.job import DELIVERY_JOB
 
     settings = {"month": month and label(month), "format": file_format}
     project = load_project(config)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from nudge_core.errors import DeliveryError
-from nudge_dagster.config import DeliverySettings
+from nudge_dagster.delivery.settings import DeliverySettings
 from nudge_dagster.storage.files import write_atomically
 
 Record = dict[str, Any]

@@ -3,38 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from enum import Flag, auto
 from typing import TYPE_CHECKING, Any
 
 from nudge_core.months import shift
 
 if TYPE_CHECKING:
-    from nudge_dagster.pipeline.build import Build
+    from nudge_dagster.pipeline.draft import Draft
     from nudge_dagster.pipeline.workspace import Workspace
 
 Facts = dict[str, Any]
 # What `settings` returns for a month whose source files are gone: the stored month then stands as it is.
 ARCHIVED = object()
-
-
-class Lane(Flag):
-    """Each lane is a thread that makes one asset at a time, to use the cores that the others leave idle.
-
-    The libraries that fit set things for the whole process, so only MAIN may call them; it is served last, to keep it
-    free for that. LIGHT is for what takes little memory and fits nothing.
-    """
-
-    LIGHT = auto()
-    SIDE = auto()
-    MAIN = auto()
-
-
-EITHER = Lane.SIDE | Lane.MAIN
-ANY = Lane.LIGHT | EITHER
-
-
-def main_if(is_fitting: object, otherwise: Lane = EITHER) -> Lane:
-    return Lane.MAIN if is_fitting else otherwise
 
 
 @dataclass(frozen=True)
@@ -61,7 +40,7 @@ class Check:
 
     name: str
     description: str
-    find: Callable[[Build], str | None]
+    find: Callable[[Draft], str | None]
     blocking: bool = True
 
 
@@ -72,11 +51,10 @@ class MonthlyAsset:
     name: str
     group: str
     description: str
-    make: Callable[[Build], Facts | None]
+    make: Callable[[Draft], Facts | None]
     needs: Sequence[Need] = ()
     settings: Callable[[Workspace, date], object] = field(default=lambda workspace, month: None)
     checks: Sequence[Check] = ()
-    lanes: Callable[[Build], Lane] = field(default=lambda build: EITHER)
 
     def needed(self, month: date, start: date) -> list[tuple[Need, date]]:
         return [(need, needed) for need in self.needs for needed in need.months_for(month, start)]

@@ -1,15 +1,13 @@
 """Running one function over shards: in a plain loop, or on a Dask cluster that shares the warehouse folder."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from nudge_core.errors import ClusterError
-from nudge_core.threads import in_threads
+from nudge_core.numeric.threads import in_threads
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -17,27 +15,21 @@ WORKER_SECONDS = 60
 
 @dataclass(frozen=True)
 class Mapper:
-    """`client` is a `distributed.Client`, or None to stay in this process. Once `stopped`, it starts no shard."""
+    """`client` is a `distributed.Client`, or None to stay in this process."""
 
     client: Any = None
-    stopped: Event = field(default_factory=Event)
-
-    def _go_on(self) -> bool:
-        if self.stopped.is_set():
-            raise CancelledError
-        return True
 
     def map(self, task: Callable[[Any], Any], items: Sequence[Any], is_threadsafe: bool = False) -> list[Any]:
         if self.client is None and is_threadsafe:
-            return in_threads(lambda item: self._go_on() and task(item), items)
+            return in_threads(task, items)
         if self.client is None:
-            return [task(item) for item in items if self._go_on()]
+            return [task(item) for item in items]
         from distributed import KilledWorker, wait
 
         # A task only writes files under new names, so Dask may repeat it after losing a worker.
         futures = self.client.map(task, items, pure=False)
         try:
-            while self._go_on() and not all(future.done() for future in futures):
+            while not all(future.done() for future in futures):
                 try:
                     with self.client.as_current():
                         wait(futures, timeout=WORKER_SECONDS)

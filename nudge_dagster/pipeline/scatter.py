@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nudge_core import sql
-from nudge_core.arrays import Array
-from nudge_core.coded import Coded
-from nudge_dagster.pipeline.build import Build
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import Coded
+from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.storage.arrow import ArrowWriter, open_parquet
 from nudge_dagster.storage.warehouse import EVERYONE
 
@@ -80,9 +80,9 @@ def _narrower(buckets: Buckets, shards: list[Buckets]) -> list[Buckets]:
     return [(inside[first][0], inside[first : first + step][-1][1]) for first in range(0, len(inside), step)]
 
 
-def scatter(build: Build, kind: str, paths: list[Path]) -> dict[Buckets, list[Path]]:
+def scatter(draft: Draft, kind: str, paths: list[Path]) -> dict[Buckets, list[Path]]:
     """Each shard's files. A run keeps the latest split of each kind."""
-    workspace, shards = build.workspace, build.shards
+    workspace, shards = draft.workspace, draft.shards
     asked, held = workspace.splits.get(kind, (None, {}))
     if asked == (paths, shards):
         return held

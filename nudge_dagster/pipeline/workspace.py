@@ -2,7 +2,6 @@
 
 import errno
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,7 +23,6 @@ from nudge_dagster.storage.views import publish_views
 from nudge_dagster.storage.warehouse import Warehouse
 
 Progress = Callable[[str], None]
-IDLE_SECONDS = 60
 
 
 def _stage_alone(scratch: Path, file: SourceFile) -> Staged | None:
@@ -50,14 +48,6 @@ class Workspace:
     @cached_property
     def opt_outs_digest(self) -> str:
         return digest(self.opt_outs.to_pydict())
-
-    @cached_property
-    def second_process(self) -> Executor:
-        """For fits, which hold the interpreter's lock. It ends by itself once idle, also after a killed run."""
-        from loky import ProcessPoolExecutor
-
-        pool = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})  # as in `make_months`
-        return self._resources.enter_context(pool)
 
     @cached_property
     def mapper(self) -> Mapper:

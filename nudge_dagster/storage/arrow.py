@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from nudge_core.coded import Coded
+from nudge_core.numeric.coded import Coded
 
 ROW_GROUP = 245_760
 ALL_DIFFERENT = ("transaction_id", "source_row", "timestamp")

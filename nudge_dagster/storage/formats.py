@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nudge_core import sql
-from nudge_core.arrays import Model
 from nudge_core.errors import WarehouseError
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
+from nudge_core.numeric.arrays import Model
 
 FORMAT_VERSION = 1
 # A file that was stored as it was staged also has the columns of parsing, such as the row's number in its source.

@@ -8,7 +8,11 @@ from importlib.resources import files
 
 @cache
 def _glossary() -> dict[str, dict[str, str]]:
-    return tomllib.loads((files(__package__) / "glossary.toml").read_text("utf-8"))
+    merged: dict[str, dict[str, str]] = {}
+    for file in sorted((files(__package__) / "columns").iterdir(), key=lambda file: file.name):
+        for section, entries in tomllib.loads(file.read_text("utf-8")).items():
+            merged.setdefault(section, {}).update(entries)
+    return merged
 
 
 def describe_column(table: str, column: str) -> str:

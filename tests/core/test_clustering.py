@@ -77,20 +77,6 @@ def test_assignment_equals_the_libraries_own():
     assert np.array(memberships) == pytest.approx(gmm._mixture(points, 4, 0).predict_proba(values), abs=1e-5)
 
 
-def test_the_hdbscan_grid_has_324_settings():
-    grids = (hdbscan_umap._grid(options, {}) for options in (hdbscan_umap.EMBEDDINGS, hdbscan_umap.CLUSTERINGS))
-    assert np.prod([len(grid) for grid in grids]) == 324
-
-
-def test_a_shared_spanning_tree_gives_hdbscans_own_clusters():
-    from hdbscan import HDBSCAN
-
-    trees, values = hdbscan_umap._Trees(), np.random.default_rng(0).uniform(size=(300, 2))
-    for size, samples in ((5, 3), (20, 3), (20, 10), (5, 10)):
-        found = hdbscan_umap.cluster_embedding(values, {"min_cluster_size": size, "min_samples": samples}, trees)
-        assert (found.labels_ == HDBSCAN(size, samples).fit(values).labels_).all()
-
-
 def test_dbcv_is_hdbscans_and_survives_float32_and_no_clusters():
     from hdbscan import HDBSCAN
 

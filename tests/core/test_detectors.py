@@ -7,7 +7,6 @@ from scipy import stats
 from scipy.spatial.distance import mahalanobis
 from sklearn.ensemble import IsolationForest
 
-from nudge_core import dtw
 from nudge_core.anomalies import review
 from nudge_core.anomalies.forest import fit_forest, score_forest
 from nudge_core.anomalies.grades import grade_purchases
@@ -18,6 +17,7 @@ from nudge_core.anomalies.peers import one_offs, pool_segments
 from nudge_core.features.entries import code_entries
 from nudge_core.features.fingerprints import purchase_mix
 from nudge_core.features.purchases import code_purchases
+from nudge_core.numeric import dtw
 from nudge_core.taxonomy import Taxonomy
 from tests.core.frames import typed
 

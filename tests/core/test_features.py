@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nudge_core import arrays
 from nudge_core.api import analyze
 from nudge_core.features import fingerprints, ledger, recurring
 from nudge_core.features.entries import code_entries
@@ -15,6 +14,7 @@ from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import quintile, rfm
 from nudge_core.features.series import monthly_series
 from nudge_core.months import month_range
+from nudge_core.numeric import arrays
 from nudge_core.segmentation.transitions import momentum, transition_matrix, transitions
 from nudge_core.taxonomy import Taxonomy
 from tests.core.frames import typed

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
-from nudge_core import arrays, kernels
-from nudge_core.coded import Coded, rows_by_person
+from nudge_core.numeric import arrays, kernels
+from nudge_core.numeric.coded import Coded, rows_by_person
 
 
 @pytest.fixture

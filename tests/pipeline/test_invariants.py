@@ -6,7 +6,6 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from nudge_dagster.assets import segmentation
 from nudge_dagster.storage.warehouse import Warehouse
 from tests.pipeline.projects import configure, contents, copy_sources, months_of, nudge, rows, stored_files
 
@@ -32,12 +31,6 @@ def test_a_rerun_is_the_same_and_an_undated_customers_file_restates_nothing(refe
     pd.read_parquet(project / "customers.parquet").assign(income=1.0).to_parquet(project / "customers.parquet")
     assert "up to date" in nudge(project, "run")
     nudge(project, "run", "--month", "2025-05")
-    assert contents(project) == contents(reference)
-
-
-def test_a_fit_in_the_second_process_is_the_same(reference, project, monkeypatch):
-    monkeypatch.setattr(segmentation, "SLOWEST", "kmeans")  # UMAP would take a minute to compile there
-    nudge(project, "run", "--month", "2025-02")
     assert contents(project) == contents(reference)
 
 

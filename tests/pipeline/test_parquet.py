@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nudge_dagster.pipeline import scatter
-from nudge_dagster.pipeline.build import shard_ranges
-from nudge_dagster.pipeline.scope import StoredColumns
+from nudge_dagster.pipeline.draft import shard_ranges
+from nudge_dagster.pipeline.reader import StoredColumns
 from nudge_dagster.storage.arrow import ArrowWriter
 
 

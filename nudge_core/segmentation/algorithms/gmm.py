@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import K_RANGE, Algorithm, Parameters, Points, Trial, candidate_ks
 from nudge_core.segmentation.algorithms.kmeans import run_kmeans

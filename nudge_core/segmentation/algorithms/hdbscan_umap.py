@@ -5,14 +5,13 @@ fitted neighbour instead.
 """
 
 import warnings
-from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation.algorithms.interface import (
     NOISE,
     Algorithm,
@@ -71,27 +70,11 @@ def _embed(values: Array, graph: tuple[Array, Array], parameters: Parameters, se
     return embedding.astype(float)  # hdbscan's DBCV refuses float32
 
 
-class _Trees:
-    """hdbscan's `memory` for one embedding, off the disk. Its spanning tree is the same for every cluster size."""
-
-    def __init__(self) -> None:
-        self._built: dict[str, Any] = {}
-
-    def cache(self, build: Callable[..., Any]) -> Callable[..., Any]:
-        def cached(embedding: Array, *settings: object, **more: object) -> Any:
-            key = repr((settings, more))
-            if key not in self._built:
-                self._built[key] = build(embedding, *settings, **more)
-            return self._built[key]
-
-        return cached
-
-
-def cluster_embedding(embedding: Array, parameters: Parameters, trees: _Trees | None = None) -> Any:
+def cluster_embedding(embedding: Array, parameters: Parameters) -> Any:
     from hdbscan import HDBSCAN
 
     size, samples = parameters["min_cluster_size"], min(parameters["min_samples"], len(embedding) - 1)
-    method = HDBSCAN(size, samples, memory=trees or _Trees(), gen_min_span_tree=True, core_dist_n_jobs=1)
+    method = HDBSCAN(size, samples, gen_min_span_tree=True, core_dist_n_jobs=1)
     return method.fit(embedding.astype(float))
 
 
@@ -123,10 +106,10 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     graph = _neighbours(points.values)
     trials: list[Trial] = []
     for layout in _grid(EMBEDDINGS, fixed):
-        embedding, trees = _embed(points.values, graph, layout, seed), _Trees()
+        embedding = _embed(points.values, graph, layout, seed)
         trust = trustworthiness(points.values, embedding, n_neighbors=min(5, (len(points) - 1) // 2))
         for density in _grid(CLUSTERINGS, fixed):
-            fitted = cluster_embedding(embedding, density, trees)
+            fitted = cluster_embedding(embedding, density)
             scores = {**cluster_counts(fitted.labels_), "dbcv": dbcv(fitted), "trustworthiness": float(trust)}
             trials.append({"parameters": layout | density, **scores})
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 
 type Parameters = Mapping[str, Any]

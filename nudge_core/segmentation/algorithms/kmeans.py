@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import (
     K_RANGE,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nudge_core import arrays
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import K_RANGE, Algorithm, Parameters, Points, Trial, search_k
 from nudge_core.segmentation.algorithms.kmeans import run_kmeans

@@ -1,12 +1,10 @@
 """K-means on the shapes of the monthly series, with DTW distances and DBA barycenters (tslearn)."""
 
-import sys
 import warnings
-from functools import cache
 
 import numpy as np
 
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import K_RANGE, Algorithm, Parameters, Points, Trial, search_k
 from nudge_core.segmentation.algorithms.kmeans import run_kmeans
@@ -22,17 +20,6 @@ def _series(points: Points) -> Array:
     return np.nan_to_num(points.series)
 
 
-@cache
-def _keep_compiled() -> None:
-    """tslearn compiles its loops in every process, for seconds. Numba can cache those that enclose no other."""
-    from numba.extending import is_jitted
-
-    modules = [module for name, module in sys.modules.copy().items() if name.startswith("tslearn.metrics")]
-    for loop in {value for module in modules for value in vars(module).values() if is_jitted(value)}:
-        if not any(is_jitted(cell.cell_contents) for cell in loop.py_func.__closure__ or ()):
-            loop.enable_caching()
-
-
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     series, band = _series(points), parameters["band_months"]
     flat = run_kmeans(series.reshape(len(series), -1), parameters["k"], seed, points.start).cluster_centers_
@@ -43,7 +30,6 @@ def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     with warnings.catch_warnings(action="ignore"):  # about optional packages, and about DBA stopping early
         from tslearn.clustering import TimeSeriesKMeans
 
-        _keep_compiled()
         fitted = TimeSeriesKMeans(
             len(centres),
             metric="dtw",
@@ -57,7 +43,7 @@ def fit(points: Points, parameters: Parameters, seed: int) -> Model:
 
 
 def costs(model: Model, points: Points) -> Array:
-    from nudge_core import dtw
+    from nudge_core.numeric import dtw
 
     return dtw.distances(_series(points), model["centres"], model["band_months"])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nudge_core.arrays import Array, Model
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import (
     K_RANGE,

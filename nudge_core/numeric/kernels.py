@@ -5,8 +5,7 @@ Tests hold each equal to NumPy or pandas. Importing Numba takes a while, so call
 
 import numpy as np
 from numba import njit, types
-
-from nudge_core.arrays import Array
+from numpy.typing import NDArray
 
 # One signature serves every layout, so that each loop is compiled once.
 ROWS = types.Array(types.float64, 2, "A", readonly=True)
@@ -14,7 +13,7 @@ CODES = types.Array(types.int32, 1, "A", readonly=True)
 
 
 @njit((ROWS,), cache=True, nogil=True)
-def moments(rows: Array) -> tuple[Array, Array]:
+def moments(rows: NDArray) -> tuple[NDArray, NDArray]:
     """How many values of each row are present, and their mean."""
     counts, means = np.empty(len(rows), np.int64), np.empty(len(rows))
     for row in range(len(rows)):
@@ -28,7 +27,7 @@ def moments(rows: Array) -> tuple[Array, Array]:
 
 
 @njit((ROWS,), cache=True, nogil=True)
-def lines(rows: Array) -> tuple[Array, Array, Array]:
+def lines(rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """Each row's least-squares slope per step, its sum of squared residuals, and that of its centred steps."""
     counts, means = moments(rows)
     slopes, residuals, spreads = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
@@ -49,7 +48,7 @@ def lines(rows: Array) -> tuple[Array, Array, Array]:
 
 
 @njit((ROWS, types.float64, types.boolean), cache=True, nogil=True)
-def quantiles(rows: Array, q: float, is_sorted: bool) -> Array:
+def quantiles(rows: NDArray, q: float, is_sorted: bool) -> NDArray:
     """Of the values that are present. Its own sort has no branches, and is quick only for short rows."""
     result, ordered = np.full(len(rows), np.nan), np.empty(rows.shape[1])
     for row in range(len(rows)):
@@ -68,7 +67,7 @@ def quantiles(rows: Array, q: float, is_sorted: bool) -> Array:
 
 
 @njit((CODES, CODES, types.int64), cache=True, nogil=True)
-def number_pairs(person: Array, code: Array, width: int) -> tuple[Array, Array]:
+def number_pairs(person: NDArray, code: NDArray, width: int) -> tuple[NDArray, NDArray]:
     """Each row's group of equal person and code, and each group's first row.
 
     Rows are in order of person, and codes run from -1 to `width` - 1.
@@ -84,7 +83,7 @@ def number_pairs(person: Array, code: Array, width: int) -> tuple[Array, Array]:
 
 
 @njit((CODES, CODES, CODES, CODES, types.int64), cache=True, nogil=True)
-def find_pairs(person: Array, code: Array, known_person: Array, known_code: Array, width: int) -> Array:
+def find_pairs(person: NDArray, code: NDArray, known_person: NDArray, known_code: NDArray, width: int) -> NDArray:
     """For each row, the known row of equal person and code, or -1. Both are as `number_pairs` takes them."""
     found, latest = np.empty(len(person), np.int64), np.full(width + 1, -1)
     known = np.searchsorted(known_person, person[0]) if len(person) else 0

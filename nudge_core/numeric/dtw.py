@@ -7,8 +7,8 @@ Series are arrays of (series, months, variables).
 import numpy as np
 from numba import njit
 
-from nudge_core.arrays import Array
-from nudge_core.threads import blocks, in_threads
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.threads import blocks, in_threads
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})

@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nudge_core import arrays, sql
+from nudge_core import sql
 from nudge_core.anomalies.peers import budget_variables
 from nudge_core.features.series import build_panel
 from nudge_core.ingest.feed import HARMLESS
 from nudge_core.months import label, month_range, shift
+from nudge_core.numeric import arrays
 from nudge_core.reporting import plots, summary
 from nudge_core.reporting.html import render
 from nudge_core.segmentation.algorithms import ALGORITHMS
+from nudge_core.segmentation.schedule import Step
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.build import PLOT, Build
-from nudge_dagster.pipeline.scope import Scope
+from nudge_dagster.pipeline.draft import PLOT, Draft
+from nudge_dagster.pipeline.reader import Reader
 
 SMALL_TABLES = {
     "alert_audit": "attribute, band",
@@ -31,11 +33,11 @@ MAX_TABLE_ROWS = 40
 PEERS_DRAWN = 2_000
 
 
-def _tiles(build: Build) -> summary.Rows:
+def _tiles(draft: Draft) -> summary.Rows:
     tiles = {
         "Alerts selected": ("alerts", lambda facts: facts["by_status"].get("selected", 0), "n"),
         "Customers warned": ("alerts", lambda facts: facts["warned_share"], "pct1"),
-        f"At stake a month{f', {c}' if (c := build.config.alerts.currency) else ''}": (
+        f"At stake a month{f', {c}' if (c := draft.config.alerts.currency) else ''}": (
             "outbox",
             lambda facts: facts["money_at_stake"],
             "n",
@@ -43,32 +45,32 @@ def _tiles(build: Build) -> summary.Rows:
         "Active customers": ("transactions", lambda facts: facts["volume"]["customers"], "n"),
     }
     return [
-        {"title": title, "kind": kind, "now": read(build.facts_of(asset)), "before": read(was) if was else None}
+        {"title": title, "kind": kind, "now": read(draft.facts_of(asset)), "before": read(was) if was else None}
         for title, (asset, read, kind) in tiles.items()
-        for was in [build.facts_of(asset, back=1)]
+        for was in [draft.facts_of(asset, back=1)]
     ]
 
 
-def _changes(build: Build) -> list[str]:
-    before, space = build.facts_of("alerts", back=1), build.facts_of("feature_space")
+def _changes(draft: Draft) -> list[str]:
+    before, space = draft.facts_of("alerts", back=1), draft.facts_of("feature_space")
     if not before:
         return ["This is the first month, so there is nothing to compare it with."]
-    done = {"assign": "were not refitted", "refit": "were refitted", "search": "were searched for anew"}
-    kept = build.facts_of("segments")["kept_their_segment"]
+    done = {Step.ASSIGN: "were not refitted", Step.REFIT: "were refitted", Step.SEARCH: "were searched for anew"}
+    kept = draft.facts_of("segments")["kept_their_segment"]
     return [
-        *summary.rule_changes(build.facts_of("alerts")["by_rule"], before["by_rule"]),
+        *summary.rule_changes(draft.facts_of("alerts")["by_rule"], before["by_rule"]),
         f"The models {done[space['step']]}: {space['reason']}.",
         *([] if kept is None else [f"{kept:.1%} of customers kept their peer group."]),
     ]
 
 
-def _soundness(build: Build) -> dict[str, list[str]]:
-    ingested, reasons = build.facts_of("transactions"), build.facts_of("rejected_rows")["reasons"]
+def _soundness(draft: Draft) -> dict[str, list[str]]:
+    ingested, reasons = draft.facts_of("transactions"), draft.facts_of("rejected_rows")["reasons"]
     bad = sum(count for reason, count in reasons.items() if reason not in HARMLESS)
     doubts = [f"{bad:,} rows couldn't be read, and are left out."] if bad else []
     doubts += ingested["warnings"]
     lines = [f"{ingested['volume']['rows']:,} transactions were accepted; rows and money add up to the sources'."]
-    if build.month in build.config.feed.accept:
+    if draft.month in draft.config.feed.accept:
         doubts.append("The configuration accepts this month, so the checks on the feed were waived.")
     else:
         lines.append("No sign of a truncated file, a repeated export, a missing feed or reversed signs.")
@@ -77,12 +79,12 @@ def _soundness(build: Build) -> dict[str, list[str]]:
     return {"doubts": doubts, "soundness": lines}
 
 
-def month_report(build: Build) -> str:
-    scope, config = build.everyone, build.config
-    now = {asset: entry for (asset, month), entry in build.entries.items() if month == build.month}
+def month_report(draft: Draft) -> str:
+    reader, config = draft.everyone, draft.config
+    now = {asset: entry for (asset, month), entry in draft.entries.items() if month == draft.month}
     facts = {asset: entry.facts for asset, entry in now.items()}
     drawn = {
-        file.part.removesuffix(PLOT): build.workspace.warehouse.path(build.month, file).read_text("utf-8")
+        file.part.removesuffix(PLOT): draft.workspace.warehouse.path(draft.month, file).read_text("utf-8")
         for entry in now.values()
         for file in entry.files
         if file.part.endswith(PLOT)
@@ -94,17 +96,17 @@ def month_report(build: Build) -> str:
         made = facts.get(f"labels_{algorithm}")
         return f"Nothing to draw ({made['reason']})." if made else f"labels_{algorithm} is missing for this month."
 
-    tallies = build.each_shard(
+    tallies = draft.each_shard(
         lambda s: summary.segment_tally(s.con, *map(s.table, ("alerts", "segments", "situation")))
     )
-    history = {month: build.entries["alerts", month].facts for month in build.window()}
+    history = {month: draft.entries["alerts", month].facts for month in draft.window()}
     return render(
         "report.html",
-        month=f"{build.month:%B %Y}",
+        month=f"{draft.month:%B %Y}",
         facts=facts,
         plots=drawn,
-        tiles=_tiles(build),
-        changes=_changes(build),
+        tiles=_tiles(draft),
+        changes=_changes(draft),
         funnel=summary.funnel(facts["alerts"]["by_status"]),
         by_month=[
             {
@@ -122,36 +124,36 @@ def month_report(build: Build) -> str:
         why_not={name: why_not(name) for name in ALGORITHMS},
         show_ids=config.report.show_customer_ids,
         tables={
-            table: scope.table(table).order(order).limit(MAX_TABLE_ROWS).to_arrow_table().to_pylist()
+            table: reader.table(table).order(order).limit(MAX_TABLE_ROWS).to_arrow_table().to_pylist()
             for table, order in SMALL_TABLES.items()
         },
-        **_soundness(build),
+        **_soundness(draft),
         **summary.report_tables(
-            build.con, segment_tally=pa.concat_tables(tallies), **{table: scope.table(table) for table in QUERIED}
+            draft.con, segment_tally=pa.concat_tables(tallies), **{table: reader.table(table) for table in QUERIED}
         ),
     )
 
 
 def customer_page(
-    scope: Scope,
+    reader: Reader,
     config: Config,
     customer: str,
     segments: dict[str, str],
     alerts: pd.DataFrame,
     verdicts: dict[str, str],
 ) -> str:
-    months = month_range(max(config.start_month, shift(scope.month, 1 - config.window_months)), scope.month)
+    months = month_range(max(config.start_month, shift(reader.month, 1 - config.window_months)), reader.month)
     who = sql.literal(customer)
     group = sql.query(
-        scope.con,
+        reader.con,
         f"""SELECT customers.* FROM customers JOIN segments USING (customer_id)
             WHERE segment = (SELECT segment FROM segments WHERE customer_id = {who})
             ORDER BY customer_id <> {who}, md5(customer_id) LIMIT {PEERS_DRAWN}""",
-        customers=scope.table("customers"),
-        segments=scope.table("segments"),
+        customers=reader.table("customers"),
+        segments=reader.table("segments"),
     )
     panel = build_panel(
-        scope.con, scope.window("series", len(months)), group, months, budget_variables(config.taxonomy)
+        reader.con, reader.window("series", len(months)), group, months, budget_variables(config.taxonomy)
     )
     row = int(np.flatnonzero(panel.customers.customer_id == customer)[0])
     shown = {v.removesuffix("_spent"): panel[v] for v in panel.variables if np.nan_to_num(panel[v][row]).any()}
@@ -162,7 +164,7 @@ def customer_page(
     return render(
         "customer.html",
         customer=customer,
-        month=f"{scope.month:%B %Y}",
+        month=f"{reader.month:%B %Y}",
         segments=segments,
         alerts=alerts.sort_values("rank").to_dict("records"),
         svg=plots.customer_against_peers(months, {v: values[row] for v, values in shown.items()}, quartiles),

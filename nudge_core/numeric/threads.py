@@ -16,7 +16,7 @@ def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
-def both[T, R](first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+def side_by_side[T, R](first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
     """The two results, made at the same time."""
     with ThreadPoolExecutor(1) as pool:
         other = pool.submit(second)

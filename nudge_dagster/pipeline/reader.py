@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import duckdb
@@ -13,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.arrays import Array
-from nudge_core.coded import Coded
 from nudge_core.months import shift
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import Coded
 from nudge_dagster.storage.arrow import read_column
 from nudge_dagster.storage.files import parquet_scan
 from nudge_dagster.storage.formats import shown_columns
@@ -47,7 +46,7 @@ class StoredColumns:
 
 
 @dataclass
-class Scope:
+class Reader:
     """It holds only the inputs that the asset declared. `back` counts months before this one."""
 
     con: sql.Connection
@@ -62,7 +61,7 @@ class Scope:
         return (table, shift(self.month, -back)) in self.inputs
 
     def _own(self, files: Sequence[Held]) -> tuple[list[Path], str]:
-        """The files that the scope has rows in, and SQL for which rows. Without any, one file gives the columns."""
+        """The files that the reader has rows in, and SQL for which rows. Without any, one file gives the columns."""
         low, high = self.buckets
         mine = [(path, held) for path, held in files if held is None or overlaps(held, self.buckets)]
         if not mine:
@@ -71,7 +70,7 @@ class Scope:
         return [path for path, _ in mine], "true" if is_whole else f"{sql.CUSTOMER_BUCKET} BETWEEN {low} AND {high - 1}"
 
     def scan(self, files: Sequence[Held]) -> str:
-        """SQL for the scope's rows of these files."""
+        """SQL for the reader's rows of these files."""
         paths, condition = self._own(files)
         return f"SELECT * FROM {parquet_scan(paths)} WHERE {condition}"
 
@@ -107,13 +106,11 @@ class Scope:
         """This month and those before it, with their `month` column."""
         return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
 
-    def kept[T](self, key: object, make: Callable[[], T]) -> T:
+    def cached[T](self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
-        with self.cache.setdefault(("lock", key, self.buckets), Lock()):  # the other lane may be making it
-            found = self.cache.get((key, self.buckets))
-            if found is None:
-                found = self.cache[key, self.buckets] = make()
-        return found
+        if (key, self.buckets) not in self.cache:
+            self.cache[key, self.buckets] = make()
+        return self.cache[key, self.buckets]
 
     def forget(self, key: object) -> None:
         self.cache.pop((key, self.buckets), None)
@@ -125,7 +122,7 @@ class Scope:
             rows = self.table(table, back)
             return (rows.order("customer_id") if "customer_id" in rows.columns else rows).df()
 
-        return self.kept(tuple(file.name for file in self.inputs[table, shift(self.month, -back)]), read)
+        return self.cached(tuple(file.name for file in self.inputs[table, shift(self.month, -back)]), read)
 
     def segments_before(self, table: str, ids: pd.Series) -> Array:
         """Last month's `segment` of each id, or -1."""

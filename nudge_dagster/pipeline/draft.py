@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from nudge_core import sql
-from nudge_core.arrays import Model
 from nudge_core.months import month_range, shift
-from nudge_core.threads import in_threads
-from nudge_dagster.pipeline.asset import Facts, Lane
-from nudge_dagster.pipeline.scope import Inputs, Scope
+from nudge_core.numeric.arrays import Model
+from nudge_core.numeric.threads import in_threads
+from nudge_dagster.pipeline.asset import Facts
+from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.arrow import ArrowWriter
 from nudge_dagster.storage.engine import open_engine
@@ -39,21 +39,21 @@ def shard_ranges(count: int) -> list[tuple[int, int]]:
     return list(pairwise(edges))
 
 
-def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
+def _write(reader: Reader, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
     def store(named: tuple[str, Path | sql.Table | sql.Query]) -> StoredFile:
         name, part = named
-        path = new_file(scope.root, scope.month, name, ".parquet")
+        path = new_file(reader.root, reader.month, name, ".parquet")
         if isinstance(part, Path):
             rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
         elif isinstance(part, pa.Table):
-            dated = part.add_column(0, "month", pa.repeat(scope.month, rows := len(part)))
+            dated = part.add_column(0, "month", pa.repeat(reader.month, rows := len(part)))
             with ArrowWriter(path, dated.schema) as writer:
                 writer.write_rows(dated)
         else:
             query = part if isinstance(part, sql.Query) else sql.Query("FROM rows", {"rows": part})
-            text = f"SELECT {sql.literal(scope.month)} AS month, * FROM ({query.text})"
+            text = f"SELECT {sql.literal(reader.month)} AS month, * FROM ({query.text})"
             with one_query:
-                rows = write_parquet(scope.con, text, path, **query.tables)
+                rows = write_parquet(reader.con, text, path, **query.tables)
         return StoredFile.of(name, path, rows, buckets)
 
     one_query = Lock()  # they share a connection
@@ -61,7 +61,7 @@ def _write(scope: Scope, tables: Tables, buckets: tuple[int, int] | None) -> lis
     return in_threads(store, [(name, part) for name, parts in listed.items() for part in parts])
 
 
-def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFile]:
+def _save_shard(make: Callable[[Reader], Tables], shard: Reader) -> list[StoredFile]:
     return _write(shard, make(shard), shard.buckets)
 
 
@@ -69,7 +69,7 @@ def _save_shard(make: Callable[[Scope], Tables], shard: Scope) -> list[StoredFil
 class _ShardTask:
     """All that a worker needs to open a shard for itself."""
 
-    work: Callable[[Scope], Any]
+    work: Callable[[Reader], Any]
     root: Path
     month: date
     inputs: Inputs
@@ -77,11 +77,11 @@ class _ShardTask:
 
     def __call__(self, buckets: tuple[int, int]) -> Any:
         with open_engine(self.root / "scratch", self.memory_limit) as con:
-            return self.work(Scope(con, self.root, self.month, self.inputs, buckets))
+            return self.work(Reader(con, self.root, self.month, self.inputs, buckets))
 
 
-class Build:
-    """Functions given to `each_shard` may run on a cluster, so they must not refer to the Build itself."""
+class Draft:
+    """Functions given to `each_shard` may run on a cluster, so they must not refer to the Draft itself."""
 
     def __init__(
         self,
@@ -94,7 +94,6 @@ class Build:
         self.workspace, self.config, self.con = workspace, workspace.config, sql.cursor(workspace.con)
         self.asset, self.month, self.entries, self._cache = asset, month, entries, cache
         self.root = workspace.warehouse.root
-        self.lane: Lane | None = None
         self.files: list[StoredFile] = []
         self.facts: Facts = {}
         self._inputs: Inputs = {}
@@ -104,8 +103,8 @@ class Build:
         self.shards = shard_ranges(self.config.scale.shards or (ingested.facts["shards"] if ingested else 1))
 
     @property
-    def everyone(self) -> Scope:
-        return self._scope(EVERYONE)
+    def everyone(self) -> Reader:
+        return self._reader(EVERYONE)
 
     def _offer(self, month: date, files: list[StoredFile]) -> None:
         parts = defaultdict(list)
@@ -118,8 +117,8 @@ class Build:
         self.files += files
         self._offer(self.month, files)
 
-    def _scope(self, buckets: tuple[int, int]) -> Scope:
-        return Scope(self.con, self.root, self.month, self._inputs, buckets, self._cache, self.shards == [EVERYONE])
+    def _reader(self, buckets: tuple[int, int]) -> Reader:
+        return Reader(self.con, self.root, self.month, self._inputs, buckets, self._cache, self.shards == [EVERYONE])
 
     def window(self, months: int | None = None) -> list[date]:
         """The trailing months, as far back as the calendar goes."""
@@ -129,11 +128,11 @@ class Build:
     def rows(self, table: str, back: int = 0) -> int:
         return sum(file.rows or 0 for file in self._inputs[table, shift(self.month, -back)])
 
-    def sample(self, table: str) -> Scope:
+    def sample(self, table: str) -> Reader:
         """About `sample_size` of the customers in `table`: those with the lowest hashes, however it is sharded."""
-        return self._scope((0, min(BUCKETS, math.ceil(BUCKETS * self.config.sample_size / max(self.rows(table), 1)))))
+        return self._reader((0, min(BUCKETS, math.ceil(BUCKETS * self.config.sample_size / max(self.rows(table), 1)))))
 
-    def each_shard[T](self, work: Callable[[Scope], T]) -> list[T]:
+    def each_shard[T](self, work: Callable[[Reader], T]) -> list[T]:
         mapper = self.workspace.mapper
         if mapper.client is not None:
             task = _ShardTask(work, self.root, self.month, self._inputs, self.config.scale.memory_limit)
@@ -141,9 +140,9 @@ class Build:
         if self.shards == [EVERYONE]:
             return [work(self.everyone)]
         # A shard has a cache of its own, so that only one is in memory at a time.
-        return mapper.map(lambda buckets: work(replace(self._scope(buckets), cache={})), self.shards)
+        return mapper.map(lambda buckets: work(replace(self._reader(buckets), cache={})), self.shards)
 
-    def save_shards(self, make: Callable[[Scope], Tables]) -> None:
+    def save_shards(self, make: Callable[[Reader], Tables]) -> None:
         """Save tables that have a `customer_id`, a file for each shard."""
         self._keep([file for files in self.each_shard(partial(_save_shard, make)) for file in files])
 

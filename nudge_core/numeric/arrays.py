@@ -22,7 +22,7 @@ def ratio(top: Any, bottom: Any, otherwise: float = 0.0) -> Array:
 
 def _by_row(kernel: str, values: Array, axis: int, *more: float) -> list[Array]:
     """A kernel's results for the rows along `axis`, in the shape of the other axes."""
-    from nudge_core import kernels
+    from nudge_core.numeric import kernels
 
     moved = np.asarray(values if axis == -1 else np.moveaxis(values, axis, -1), dtype=float)
     results = getattr(kernels, kernel)(moved.reshape(math.prod(moved.shape[:-1]), moved.shape[-1]), *more)

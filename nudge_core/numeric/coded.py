@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nudge_core.arrays import Array
+from nudge_core.numeric.arrays import Array
 
 MISSING = -1
 
@@ -76,14 +76,14 @@ class Groups:
     """The rows that share a customer and a value, of rows that are in order of customer."""
 
     def __init__(self, customer: Coded, value: Coded) -> None:
-        from nudge_core.kernels import number_pairs
+        from nudge_core.numeric.kernels import number_pairs
 
         self._group, self._firsts = number_pairs(customer.codes, value.codes, len(value.labels))
         self.customer, self.value = customer.take(self._firsts), value.take(self._firsts)
 
     def find(self, customer: Coded, value: Coded) -> Array:
         """The group of each of these pairs, or MISSING."""
-        from nudge_core.kernels import find_pairs
+        from nudge_core.numeric.kernels import find_pairs
 
         person, code = customer.among(self.customer.labels), value.among(self.value.labels)
         rows, found = rows_by_person(person, person != MISSING), np.full(len(person), MISSING)

@@ -1,0 +1,1 @@
+"""Array work that knows nothing of banks: statistics, text as codes, DTW and compiled loops."""

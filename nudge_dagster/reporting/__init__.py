@@ -1,0 +1,1 @@
+"""The pages that people read, from what the warehouse holds."""
