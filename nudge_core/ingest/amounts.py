@@ -1,5 +1,6 @@
 """Amounts as people write them. The decimal mark is decided from the whole column, then each value must obey it."""
 
+import re
 from dataclasses import dataclass
 
 from nudge_core import sql
@@ -15,6 +16,7 @@ SIGNS = r"[-+]?#|#[-+]|\(#\)|#(CR|DR)"
 FIGURE = r"[\d.,]+([eE][-+]?\d+)?"
 # One mark must outnumber the other this many times for the others to count as stray values.
 CLEAR_MAJORITY = 3
+MAX_DECIMALS = 6
 
 
 @dataclass(frozen=True)
@@ -38,46 +40,101 @@ def _bare(column: str) -> str:
     return rf"regexp_replace(regexp_replace({parted}, '[\s\pZ]', '', 'g'), '[\x{{2212}}\x{{2013}}]', '-')"
 
 
-def read_amounts(con: sql.Connection, rows: sql.Table, column: str, kind: str, mark: str | None, to: str) -> Reading:
-    """Decide how `column`, of DuckDB type `kind`, becomes the numeric type `to`."""
-    if kind != "VARCHAR":
-        return Reading(f"try_cast({column} AS {to})", "numbers")
+def read_amounts(
+    con: sql.Connection, rows: sql.Table, column: str, kind: str, mark: str | None, to: str, *, may_round: bool = False
+) -> Reading:
+    """Decide how `column`, of DuckDB type `kind`, becomes the DECIMAL type `to`. Only float noise is rounded away."""
+    if kind == "VARCHAR":
+        number, how = _read_text(con, rows, column, mark)
+        decimals = 2 if number == column else None
+    else:
+        number, how, decimals = column, "numbers", 0 if "INT" in kind else _scale(kind)
+    kept = _scale(to)
+    if kept is not None and not may_round and (decimals is None or decimals > kept):
+        _refuse_rounding(con, rows, column, number, kept, is_single=kind == "FLOAT")
+    # Callers know a value that may carry a currency by its CASE.
+    cast = f"try_cast({number} AS {to})"
+    return Reading(cast if number == column else f"CASE WHEN {column} IS NOT NULL THEN {cast} END", how)
+
+
+def _scale(kind: str) -> int | None:
+    found = re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", kind)
+    return int(found[1]) if found else None
+
+
+def _refuse_rounding(
+    con: sql.Connection, rows: sql.Table, column: str, number: str, kept: int, is_single: bool
+) -> None:
+    """Noise is the error of double precision, or that of single precision in a value with a long tail of digits."""
+
+    def fits(places: int) -> str:
+        return f"abs(x - round(x, {places})) <= 1e-7 + 1e-15 * abs(x)"
+
+    needed = " ".join(f"WHEN {fits(places)} THEN {places}" for places in range(kept + 1, MAX_DECIMALS + 1))
+    found = sql.query_row(
+        con,
+        f"""
+        SELECT count(*) AS n, min(source_row) AS first,
+            max({f"CASE {needed} ELSE {MAX_DECIMALS + 1} END" if needed else MAX_DECIMALS + 1}) AS places
+        FROM (SELECT source_row, try_cast({number} AS DOUBLE) AS x FROM rows)
+        WHERE isfinite(x) AND NOT {fits(kept)}
+            AND NOT (abs(x - round(x, {kept})) <= 1.2e-7 * abs(x) AND ({is_single} OR NOT {fits(4)}))
+        """,
+        rows=rows,
+    )
+    if found["n"]:
+        keep = f"set decimals = {found['places']} to keep them, or " if found["places"] <= MAX_DECIMALS else ""
+        raise SourceError(
+            f"{column} has more decimals than the {kept} of `decimals` in {found['n']:,} rows, first on row "
+            f"{found['first']}; {keep}round them with an expression under `columns`"
+        )
+
+
+def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | None) -> tuple[str, str]:
+    """SQL for the text as a plain number, which is `column` itself if none has over two decimals or any adornment."""
     bare = _bare(column)
     digits = f"regexp_extract({bare}, '{FIGURE}')"
     counts = sql.query_row(
         con,
         f"""
-        WITH values_seen AS (SELECT {column}, count(*) AS n FROM rows GROUP BY {column}),
+        WITH values_seen AS (SELECT {column}, count(*) AS n, min(source_row) AS first FROM rows GROUP BY {column}),
         readings AS (
-            SELECT {column} AS text, n, regexp_full_match({column}, '{PLAIN}') AS plain, {digits} AS digits,
+            SELECT first, n, regexp_full_match({column}, '{PLAIN}') AS plain, {digits} AS digits,
                 regexp_full_match(digits, '{DIGITS["."]}') AS dot, regexp_full_match(digits, '{DIGITS[","]}') AS comma
             FROM values_seen WHERE trim({column}) <> ''
         )
         SELECT coalesce(sum(n) FILTER (dot AND NOT comma), 0) AS dot,
             coalesce(sum(n) FILTER (comma AND NOT dot), 0) AS comma,
-            min(text) FILTER (dot AND comma AND regexp_matches(digits, '[.,]')) AS either,
+            min(first) FILTER (dot AND NOT comma) AS first_dot, min(first) FILTER (comma AND NOT dot) AS first_comma,
+            min(first) FILTER (dot AND comma AND regexp_matches(digits, '[.,]')) AS first_either,
             coalesce(bool_and(plain), true) AS plain
         FROM readings
         """,
         rows=rows,
     )
-    mark = mark or _decide_mark(column, counts["dot"], counts["comma"], counts["either"])
+    mark = mark or _decide_mark(column, counts)
     how = f"text with decimal mark {mark!r}"
     if mark == "." and counts["plain"]:
-        return Reading(f"try_cast({column} AS {to})", how)
+        return column, how
     number = f"replace({digits}, ',', '')" if mark == "." else f"replace(replace({digits}, '.', ''), ',', '.')"
     shape = f"regexp_replace({bare}, '{FIGURE}', '#')"
-    return Reading(
+    return (
         f"""CASE WHEN regexp_full_match({digits}, '{DIGITS[mark]}') AND regexp_full_match({shape}, '{SIGNS}')
-            THEN try_cast(CASE WHEN regexp_matches({shape}, '[-(]|DR') THEN '-' ELSE '' END || {number} AS {to}) END""",
+            THEN CASE WHEN regexp_matches({shape}, '[-(]|DR') THEN '-' ELSE '' END || {number} END""",
         how,
     )
 
 
-def _decide_mark(column: str, dots: int, commas: int, either: str | None) -> str:
+def _decide_mark(column: str, counts: dict[str, int]) -> str:
+    dots, commas, either = counts["dot"], counts["comma"], counts["first_either"]
     settle = 'set decimal_mark = "." or ","'
     if dots and commas and max(dots, commas) < CLEAR_MAJORITY * min(dots, commas):
-        raise SourceError(f"{column} mixes decimal points ({dots} rows) and decimal commas ({commas}); {settle}")
-    if either and not dots and not commas:
-        raise SourceError(f"nothing in {column} shows whether a mark as in 1.234 or 1,234 is decimal; {settle}")
+        raise SourceError(
+            f"{column} mixes decimal points ({dots} rows, as on row {counts['first_dot']}) "
+            f"and decimal commas ({commas}, as on row {counts['first_comma']}); {settle}"
+        )
+    if either is not None and not dots and not commas:
+        raise SourceError(
+            f"nothing in {column} shows whether the mark on row {either}, as in 1.234, is decimal; {settle}"
+        )
     return "," if commas > dots else "."

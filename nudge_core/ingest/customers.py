@@ -14,6 +14,9 @@ from nudge_core.ingest.transactions import Typed, pick
 from nudge_core.months import shift
 
 MAX_UNREADABLE_SHARE = 0.2
+MAX_AGE_YEARS = 115
+# A file may date a customer from a later contract than their first transaction, but not from one this much later.
+MAX_YEARS_UNTIL_CONTRACT = 15
 NO_ATTRIBUTES = (
     "SELECT NULL::VARCHAR AS customer_id, NULL::DATE AS as_of, "
     + ", ".join(f"NULL::{kind} AS {field}" for field, kind in ATTRIBUTES.items())
@@ -39,9 +42,11 @@ def type_customers(con: sql.Connection, rows: duckdb.DuckDBPyRelation, source: C
             value = f"lower({text})" if field in ("gender", "marital_status") else text
         else:
             reading = (
-                read_dates(con, picked, field, kinds[field], source.date_format, None)
+                read_dates(con, picked, field, kinds[field], source.date_format, None, spans_decades=True)
                 if kind == "DATE"
-                else read_amounts(con, picked, field, kinds[field], source.decimal_mark, "DECIMAL(18, 2)")
+                else read_amounts(
+                    con, picked, field, kinds[field], source.decimal_mark, "DECIMAL(18, 2)", may_round=True
+                )
             )
             value = reading.sql
             how[field] += f": {reading.how}"
@@ -52,12 +57,55 @@ def type_customers(con: sql.Connection, rows: duckdb.DuckDBPyRelation, source: C
 
 
 def _require_readable(con: sql.Connection, rows: sql.Table, field: str, text: str, value: str) -> None:
-    counts = sql.query_row(con, f"SELECT count({text}) AS given, count({value}) AS read FROM rows", rows=rows)
+    counts = sql.query_row(
+        con,
+        f"""SELECT count(text) AS given, count(value) AS read,
+                min(source_row) FILTER (text IS NOT NULL AND value IS NULL) AS first
+            FROM (SELECT source_row, {text} AS text, {value} AS value FROM rows)""",
+        rows=rows,
+    )
     unread = counts["given"] - counts["read"]
     # A row whose date can't be read would apply from the beginning, and so leak into earlier months.
     if unread > (0 if field == "as_of" else MAX_UNREADABLE_SHARE * counts["given"]):
         hint = "; list its words from low to high under `levels`" if field in ("education", "income_profile") else ""
-        raise SourceError(f"{unread} of {counts['given']} values of {field} can't be read{hint}")
+        raise SourceError(
+            f"{unread} of {counts['given']} values of {field} can't be read, first on row {counts['first']}{hint}"
+        )
+
+
+def respelled_attributes(con: sql.Connection, attributes: sql.Table, *known: sql.Table) -> pa.Table:
+    """The rows whose id is a customer's but for leading zeros, which spreadsheets drop, under that customer's id.
+
+    `known` are tables with every `customer_id` so far. An id that could be either of two people's is nobody's.
+    """
+    tables = {f"known_{position}": table for position, table in enumerate(known)}
+    everyone = " UNION ALL ".join(f"SELECT customer_id FROM {table}" for table in tables)
+    key = r"ltrim(regexp_extract(customer_id, '^(\d+)(\.0+)?$', 1), '0')"
+    return sql.query(
+        con,
+        f"""
+        WITH ids AS (SELECT DISTINCT customer_id FROM ({everyone})),
+        owners AS (
+            SELECT {key} AS key, min(customer_id) AS owner FROM ids WHERE key <> '' GROUP BY key HAVING count(*) = 1
+        ),
+        strays AS (SELECT *, {key} AS key FROM attributes ANTI JOIN ids USING (customer_id))
+        SELECT owner AS customer_id, strays.* EXCLUDE (customer_id, key)
+        FROM strays JOIN owners USING (key)
+        ANTI JOIN attributes AS exact ON exact.customer_id = owner AND exact.as_of IS NOT DISTINCT FROM strays.as_of
+        QUALIFY count(DISTINCT strays.customer_id) OVER (PARTITION BY key, strays.as_of) = 1
+        """,
+        attributes=attributes,
+        **tables,
+    )
+
+
+def _in_its_century(column: str, limit: str) -> str:
+    """Nobody is born after their first transaction: 2045 is a `45` that we or an earlier program misplaced.
+
+    What fits no century, like 1900-01-01 or 9999-12-31, stands for an unknown date.
+    """
+    day = f"if({column} >= {limit}, ({column} - INTERVAL 100 YEAR)::DATE, {column})"
+    return f"CASE WHEN {day} < {limit} AND {day} > first_month - INTERVAL {MAX_AGE_YEARS} YEAR THEN {day} END"
 
 
 def known_customers(
@@ -67,17 +115,23 @@ def known_customers(
     earlier: sql.Table | None = None,
     attributes: sql.Table | None = None,
     frozen: sql.Table | None = None,
+    respelled: sql.Table | None = None,
 ) -> pa.Table:
     """One row for each customer with a transaction up to `month`.
 
     `earlier` is last month's result. `frozen` is this month's earlier result, whose attributes are kept.
+    `respelled` is from `respelled_attributes`, and may hold other shards' customers too.
     """
-    listed = ", ".join(ATTRIBUTES)
+    listed, last_contract = ", ".join(ATTRIBUTES), f"first_month + INTERVAL {MAX_YEARS_UNTIL_CONTRACT} YEAR"
     tables = {"transactions": transactions, "attributes": con.sql(NO_ATTRIBUTES) if attributes is None else attributes}
     seen = (
         f"SELECT DISTINCT customer_id, {sql.literal(month)} AS first_month, first_month AS last_month FROM transactions"
     )
-    described = f"""SELECT customer_id, {listed}, as_of, false AS is_frozen FROM attributes
+    given = "FROM attributes"
+    if respelled is not None:
+        tables["respelled"] = respelled
+        given += " UNION ALL BY NAME FROM respelled"
+    described = f"""SELECT customer_id, {listed}, as_of, false AS is_frozen FROM ({given})
         WHERE as_of IS NULL OR as_of < {sql.literal(shift(month, 1))}"""
     if earlier is not None:
         tables["earlier"] = earlier
@@ -98,7 +152,11 @@ def known_customers(
                 PARTITION BY customer_id ORDER BY is_frozen DESC, as_of DESC NULLS LAST, {listed}
             ) = 1
         )
-        SELECT seen.*, {listed} FROM seen LEFT JOIN latest USING (customer_id) ORDER BY customer_id
+        SELECT * REPLACE (
+            {_in_its_century("birth_date", "first_month + INTERVAL 1 MONTH")} AS birth_date,
+            {_in_its_century("customer_since", last_contract)} AS customer_since
+        )
+        FROM (SELECT seen.*, {listed} FROM seen LEFT JOIN latest USING (customer_id)) ORDER BY customer_id
         """,
         **tables,
     )

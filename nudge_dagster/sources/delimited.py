@@ -21,7 +21,15 @@ from nudge_dagster.sources.tables import (
 )
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-TOO_LONG = f"a line is over the limit of {MAX_LINE_BYTES:,} bytes, or a quote is never closed"
+
+
+def _too_long(line: int) -> SourceError:
+    return SourceError(f"line {line} is over the limit of {MAX_LINE_BYTES:,} bytes, or a quote there is never closed")
+
+
+def _unclosed_quote(data: bytes) -> int:
+    """The first line with an odd number of quotes."""
+    return next((number for number, line in enumerate(io.BytesIO(data), start=1) if line.count(b'"') % 2), 1)
 
 
 def _first_rows(data: bytes, separator: str) -> tuple[list[list[str]], list[int]]:
@@ -35,17 +43,17 @@ def _first_rows(data: bytes, separator: str) -> tuple[list[list[str]], list[int]
             lines.append(reader.line_num)
     except csv.Error:  # a field past the csv module's own limit; the header comes before it or not at all
         if not rows:
-            raise SourceError(TOO_LONG) from None
+            raise _too_long(1) from None
     return rows, lines
 
 
 def _check_line_lengths(data: bytes) -> None:
     position = 0
     while len(data) - position > MAX_LINE_BYTES:
-        end = position + MAX_LINE_BYTES + 1
+        start, end = position, position + MAX_LINE_BYTES + 1
         position = data.rfind(b"\n", position, end) + 1 or data.rfind(b"\r", position, end) + 1
         if not position:
-            raise SourceError(TOO_LONG)
+            raise _too_long((data.count(b"\n", 0, start) or data.count(b"\r", 0, start)) + 1)
 
 
 def read_delimited(con: sql.Connection, data: bytes, expected: Collection[str]) -> SourceTable:
@@ -86,7 +94,7 @@ def read_delimited(con: sql.Connection, data: bytes, expected: Collection[str]) 
         )
     except pa.ArrowInvalid as error:
         if "straddl" in str(error):
-            raise SourceError(TOO_LONG) from None
+            raise _too_long(_unclosed_quote(data)) from None
         raise
     numbers = np.arange(len(table) + len(invalid)) + position + 2
     last = int(numbers[-1]) if len(numbers) else 0

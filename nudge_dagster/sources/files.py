@@ -2,8 +2,6 @@
 
 import glob
 import gzip
-import io
-import json
 import os
 import re
 import zipfile
@@ -22,7 +20,8 @@ from nudge_core.ingest.mapping import Expression, Source, fold
 from nudge_core.settings import unknown
 from nudge_dagster.sources.decoding import decode
 from nudge_dagster.sources.delimited import read_delimited
-from nudge_dagster.sources.tables import MAX_LINE_BYTES, MAX_TEXT_BYTES, SourceTable, check_width, number_as_text
+from nudge_dagster.sources.json_records import read_json
+from nudge_dagster.sources.tables import MAX_TEXT_BYTES, SourceTable, check_width
 from nudge_dagster.sources.workbook import read_workbook
 from nudge_dagster.storage.files import parquet_scan
 
@@ -71,27 +70,6 @@ def _text_of(path: Path, encoding: str | None) -> str:
         return decode(file.read(), encoding)
 
 
-def _read_json_lines(con: sql.Connection, text: str) -> SourceTable:
-    """Every value as text, like a CSV file's, so that an id of 007 and an amount of 0.10 stay as they were written."""
-    records, malformed, names = [], [], dict.fromkeys(["source_row"])
-    number = 0
-    for number, line in enumerate(io.StringIO(text), start=1):
-        if len(line) > MAX_LINE_BYTES:
-            raise SourceError(f"line {number} is over the limit of {MAX_LINE_BYTES:,} bytes")
-        try:
-            record = json.loads(line, parse_int=str, parse_float=number_as_text) if line.strip() else {}
-            values = {key: v if v is None or isinstance(v, str) else json.dumps(v) for key, v in record.items()}
-        except ValueError, AttributeError, RecursionError:
-            malformed.append(number)
-            continue
-        names |= dict.fromkeys(values)
-        check_width(len(names))
-        records.append({**values, "source_row": number})
-    schema = pa.schema((name, pa.int64() if name == "source_row" else pa.string()) for name in names)
-    is_cut_short = malformed[-1:] == [number] and not text.endswith("\n")
-    return SourceTable(con.from_arrow(pa.Table.from_pylist(records, schema)), "JSON Lines", malformed, is_cut_short)
-
-
 def _read_database(con: sql.Connection, path: Path, table: str | None) -> SourceTable:
     alias = f"source_{zlib.crc32(bytes(path))}"
     con.execute(f"ATTACH IF NOT EXISTS {sql.literal(str(path))} AS {alias} (READ_ONLY)")
@@ -126,7 +104,7 @@ def open_table(
     elif suffix == ".xls":
         raise SourceError("the old Excel format isn't read; save it as .xlsx or CSV")
     elif suffix in (".jsonl", ".ndjson", ".json"):
-        found = _read_json_lines(con, _text_of(path, encoding))
+        found = read_json(con, _text_of(path, encoding), table, expected)
     else:
         found = read_delimited(con, _text_of(path, encoding).encode(), expected)
     check_width(len(found.rows.columns) - 1)
