@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.alerts import firing, selection
-from nudge_core.alerts.messages import load_catalogs, write_messages
+from nudge_core.alerts.messages import load_catalogs
+from nudge_core.alerts.raising import raise_alerts
 from nudge_core.alerts.rules import load_rules
 from nudge_core.alerts.settings import AlertSettings
 from nudge_core.anomalies import evidence, norms
-from nudge_core.anomalies.detectors import AnomalySettings
+from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.outliers import type_outliers
 from nudge_core.anomalies.peers import panel_variables
 from nudge_core.errors import SourceError
@@ -137,20 +138,19 @@ def analyze(
 
         panel = build_panel(con, window["series"], now["customers"], months, panel_variables(taxonomy))
         grouped = norms.Grouped(panel, segments, segments, coordinates)
-        peers = norms.gather_peers(grouped, calendar[0], settings.rule_set, AnomalySettings())
-        judges = norms.fit_norms(peers, norms.fit_forests(peers, seed=0), taxonomy)
-        found, situation = evidence.weigh_evidence(grouped, judges, taxonomy)
-        inputs = {**now, **window, "evidence": found, "situation": situation}
+        fitted = norms.fit_norms(grouped, Study(settings.rule_set, taxonomy, AnomalySettings()), calendar[0])
+        weighed = evidence.weigh_evidence(con, grouped, fitted)
+        inputs = {**now, **window, **weighed}
         inputs["recurring_payments"] = recurring.recurring_payments(con, now["merchant_history"])
-        fired = firing.fire_rules(con, rules, firing.rule_sources(taxonomy, **inputs))
-        written = write_messages(fired, panel.customers, load_catalogs(settings, rules), settings, months[-1])
-        alerts = selection.select_alerts(con, selection.identify(con, written, months[-1]), months[-1], settings)
+        sources, catalogs = firing.rule_sources(taxonomy, **inputs), load_catalogs(settings, rules)
+        raised = raise_alerts(con, sources, panel.customers, rules, catalogs, settings, months[-1])
+        alerts = selection.select_alerts(con, raised, months[-1], settings)
         return Analysis(
             rejected.to_pandas(),
             features,
             sql.query_frame(con, "FROM rfm ORDER BY customer_id", rfm=rfm(con, window["activity"], months[-1])),
             features[["customer_id"]].assign(segment=segments),
             profiles.name_by_traits(profile, measures, segments, profiles.peer_traits(taxonomy)),
-            evidence.anomaly_scores(con, found, situation, settings.rule_set).to_pandas(),
+            sql.query_frame(con, "FROM scores", scores=weighed["anomaly_scores"]),
             alerts.to_pandas(),
         )

@@ -5,10 +5,11 @@ from functools import reduce
 
 import numpy as np
 
+from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
 from nudge_core.anomalies.modified_z import Spread, fit_spread
-from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.peers import CUSHION, Budgets
 from nudge_core.numeric import arrays
-from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.arrays import Array, Model
 
 # Two lengths, so that a trouble in its fifth month isn't taken for the customer's normal.
 PERIODS = (3, 5)
@@ -17,8 +18,6 @@ MIN_SEASON_PEERS = 15
 MIN_SEASON_SHARE = 0.25
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 SIGNED = ("result", "investments")
-# Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
-CUSHION = 0.1
 MIN_NOISE = 0.04
 # How many months of the customer's own the peers' noise counts for. Without one-offs, cards are much alike.
 PRIOR_MONTHS = 8
@@ -165,3 +164,35 @@ def _split(values: Array, period: int) -> tuple[Array, Array]:
     padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
     padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
     return padded[..., :-period], padded[..., -period:]
+
+
+def _fit(sample: Budgets, _: Study) -> FitGroup:
+    everyone = fit_change(sample)
+
+    def fit_group(peers: Budgets, _: Model) -> Judge:
+        reference = everyone if peers is sample else fit_change(peers, everyone)
+        latest = arrays.median(peers.amounts[..., -1], 0)
+        return lambda group: {
+            **measure_change(group, reference),
+            "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
+        }
+
+    return fit_group
+
+
+CHANGE = Detector(
+    _fit,
+    {
+        "recent": "Monthly mean over the last period_months.",
+        "recent_median": "Median month of the last period_months.",
+        "usual": "Median month of the window before the period.",
+        "period_months": "Length of the period that the figures cover, ending with this month.",
+        "past_months": "Months before the period that the change is measured against.",
+        "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
+        "change": "The adverse change from usual to recent, without the peers' change and without one peak.",
+        "least_change": "The same as change, for the period's mildest month.",
+        "change_z": "The adverse change in standard errors of the customer's own noise, as a modified z among peers.",
+        "peer_latest": "The peers' median amount this month.",
+    },
+    {"default": [Score("modified_z", "change_z", "2.5", "variable || '_change'")]},
+)

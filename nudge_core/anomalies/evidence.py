@@ -5,43 +5,22 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.anomalies.detectors import DETECTORS, Judge, RuleSet
+from nudge_core.anomalies.detectors import DETECTORS
+from nudge_core.anomalies.interface import RuleSet, judge_by_group
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
-from nudge_core.anomalies.peers import EVERYONE, Budgets
+from nudge_core.anomalies.peers import Budgets
 from nudge_core.features.series import Panel
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
-from nudge_core.numeric.threads import blocks, in_threads
 from nudge_core.taxonomy import Taxonomy
 
-BLOCK = 1_024
 
-
-def _by_group(customers: Budgets, labels: Array, judges: dict[int, Judge]) -> dict[str, Array]:
-    """A label that the sample lacks is judged by everyone."""
-    members = {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist() or [min(judges)]}
-    parts = [(label, rows[block]) for label, rows in members.items() for block in blocks(len(rows), BLOCK)]
-
-    def judged(label: int, rows: Array) -> dict[str, Array]:
-        return judges[label if label in judges else EVERYONE](customers.take(rows))
-
-    def keep(rows: Array, measures: dict[str, Array]) -> None:
-        for key, values in measures.items():
-            found[key][rows] = values
-
-    first = judged(*parts[0])
-    found = {key: np.empty((len(customers), *values.shape[1:]), values.dtype) for key, values in first.items()}
-    keep(parts[0][1], first)
-    in_threads(lambda part: keep(part[1], judged(*part)), parts[1:])
-    return found
-
-
-def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tuple[pa.Table, pd.DataFrame]:
-    """`evidence` has a row for each customer and variable; `situation` has one for each customer."""
-    own = budgets_under(customers.panel, norms.rule_set, norms.first_month, norms.min_scale)
-    found = _by_group(own, customers.segments, norms.segments) | _by_group(own, customers.shapes, norms.shapes)
-    if norms.rule_set == "default":
-        found |= _against_income_band(own, norms, found)
+def weigh_evidence(con: sql.Connection, customers: Grouped, norms: Norms) -> dict[str, sql.Table]:
+    """`anomaly_scores`; `evidence`, with a row for each customer and variable; and each customer's `situation`."""
+    taxonomy, found = norms.study.taxonomy, dict[str, Array]()
+    own = budgets_under(customers.panel, norms.study, norms.first_month, norms.min_scale)
+    for among, judges in norms.judges.items():
+        found |= judge_by_group(own, customers.labels(among), judges)
     found |= {
         "latest": own.amounts[..., -1],
         "average": arrays.mean(own.amounts),
@@ -52,17 +31,8 @@ def weigh_evidence(customers: Grouped, norms: Norms, taxonomy: Taxonomy) -> tupl
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}
     situation = pd.DataFrame({"customer_id": ids, **_situation(customers.panel, own, found, taxonomy), **per_customer})
-    return _long_table(ids, own.variables, found), situation
-
-
-def _against_income_band(own: Budgets, norms: Norms, found: dict[str, Array]) -> dict[str, Array]:
-    """Overspenders who were clustered together are each other's normal, so similar incomes are asked as well."""
-    broad = _by_group(own, np.searchsorted(norms.band_edges, own.scale), norms.bands)
-    # The band may correct the peer group's score, in either direction, to within a standard deviation of its own.
-    is_overruled = (broad["level_z"] - 1 > found["level_z"]) & (broad["level_z"] > 0) | (found["peers"] == 0)
-    chosen = {key: np.where(is_overruled, values, found[key]) for key, values in broad.items()}
-    own_z = np.where(found["peers"] == 0, broad["level_z"], found["level_z"])
-    return {**chosen, "level_z": np.clip(own_z, broad["level_z"] - 1, broad["level_z"] + 1)}
+    tables: dict[str, sql.Table] = {"evidence": _long_table(ids, own.variables, found), "situation": situation}
+    return {"anomaly_scores": _anomaly_scores(con, tables, norms.study.rule_set), **tables}
 
 
 def _situation(panel: Panel, own: Budgets, found: dict[str, Array], taxonomy: Taxonomy) -> dict[str, Array]:
@@ -103,27 +73,12 @@ def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, 
     )
 
 
-def anomaly_scores(con: sql.Connection, evidence: sql.Table, situation: sql.Table, rule_set: RuleSet) -> pa.Table:
-    """Every detector's scores in one shape. A variable that a customer has never had isn't scored."""
-    detectors = DETECTORS[rule_set]
-    second = "variable || '_change', change_z" if rule_set == "default" else "variable || '_trend', trend_z"
-    return sql.query(
-        con,
-        f"""
-        WITH scores(customer_id, detector, variable, score, threshold) AS (
-            SELECT customer_id, 'modified_z', variable, level_z, {detectors.z_threshold}
-            FROM evidence WHERE average <> 0
-            UNION ALL
-            SELECT customer_id, 'modified_z', {second}, {detectors.z_threshold} FROM evidence WHERE average <> 0
-            UNION ALL
-            SELECT customer_id, 'dtw', variable, dtw_z, {detectors.dtw_threshold} FROM evidence WHERE dtw_z NOTNULL
-            UNION ALL
-            SELECT customer_id, 'mahalanobis', 'budget', mahalanobis, mahalanobis_threshold FROM situation
-            UNION ALL
-            SELECT customer_id, 'isolation_forest', 'trends', forest, forest_threshold FROM situation
-        )
-        SELECT *, score > threshold AS is_anomaly FROM scores
-        """,
-        evidence=evidence,
-        situation=situation,
+def _anomaly_scores(con: sql.Connection, tables: dict[str, sql.Table], rule_set: RuleSet) -> pa.Table:
+    """Every detector's scores in one shape."""
+    selections = " UNION ALL ".join(
+        f"""SELECT customer_id, {sql.literal(each.detector)} AS detector, {each.variable} AS variable,
+            {each.score} AS score, {each.threshold} AS threshold FROM {each.table} WHERE {each.where}"""
+        for detector in DETECTORS.values()
+        for each in detector.scores.get(rule_set, ())
     )
+    return sql.query(con, f"SELECT *, score > threshold AS is_anomaly FROM ({selections})", **tables)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from nudge_core.anomalies.modified_z import Spread, fit_upper_spread
+from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study, judge_by_group
+from nudge_core.anomalies.modified_z import Spread, fit_spread, fit_upper_spread
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.numeric import arrays
-from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.arrays import Array, Model
 from nudge_core.taxonomy import AMOUNTS
 
 MIN_PEERS_WITH_IT = 20
@@ -16,6 +18,7 @@ MIN_SHARE_WITH_IT = 0.1
 # The cube root makes gamma-like shares near normal (Wilson and Hilferty). The floor is on that scale.
 MIN_SCALE = 0.03
 HIGH_MONTH_FACTOR = 1.5
+INCOME_BANDS = 3
 
 
 @dataclass(frozen=True)
@@ -96,3 +99,78 @@ def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Ar
         "recent_high_months": is_high[..., -3:].sum(axis=-1),
         **{key: np.broadcast_to(value, level.shape) for key, value in peers.items()},
     }
+
+
+def _corrected(found: dict[str, Array], broad: dict[str, Array]) -> dict[str, Array]:
+    """The band of income may correct the peer group's score, either way, to within a standard deviation of its own."""
+    is_overruled = (broad["level_z"] - 1 > found["level_z"]) & (broad["level_z"] > 0) | (found["peers"] == 0)
+    chosen = {key: np.where(is_overruled, values, found[key]) for key, values in broad.items()}
+    own_z = np.where(found["peers"] == 0, broad["level_z"], found["level_z"])
+    return {**chosen, "level_z": np.clip(own_z, broad["level_z"] - 1, broad["level_z"] + 1)}
+
+
+def _fit_as_the_paper(peers: Budgets, _: Model) -> Judge:
+    """The five amounts as they are, and each category as its monthly share of spending."""
+
+    def variables(group: Budgets) -> Array:
+        shares = arrays.ratio(group.spent, group.spent.sum(axis=1, keepdims=True)) + 0 * group.spent
+        return np.hstack([group.amounts[:, : len(AMOUNTS)], shares])
+
+    theirs = variables(peers)
+    spread, trends = fit_spread(arrays.mean(theirs)), fit_spread(arrays.slope(theirs))
+    count, amount = len(peers), arrays.mean(arrays.mean(peers.amounts), axis=0)
+
+    def judge(customers: Budgets) -> dict[str, Array]:
+        own, shape = variables(customers), customers.amounts.shape[:2]
+        return {
+            "share": arrays.mean(own),
+            "level_z": spread.score(arrays.mean(own)),
+            "trend_z": trends.score(arrays.slope(own)),
+            "peers": np.full(shape, count),
+            "peer_share": np.broadcast_to(spread.centre, shape),
+            "peer_amount": np.broadcast_to(amount, shape),
+        }
+
+    return judge
+
+
+def _fit(sample: Budgets, study: Study) -> FitGroup:
+    """Overspenders who were clustered together are each other's normal, so similar incomes are asked as well."""
+    if study.is_paper:
+        return _fit_as_the_paper
+    optional = study.taxonomy.superfluous
+    edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
+    bands: dict[int, Judge] = {
+        band: partial(measure_level, reference=fit_level(sample.take(rows), optional))
+        for band in range(INCOME_BANDS)
+        for rows in [np.searchsorted(edges, sample.scale) == band]
+    }
+
+    def fit_group(peers: Budgets, _: Model) -> Judge:
+        reference = fit_level(peers, optional)
+        return lambda group: _corrected(
+            measure_level(group, reference), judge_by_group(group, np.searchsorted(edges, group.scale), bands)
+        )
+
+    return fit_group
+
+
+LEVEL = Detector(
+    _fit,
+    {
+        "lasting_share": "The share without the variable's largest month.",
+        "level": "The monthly mean without the largest month, over scale.",
+        "peer_level": "The peers' typical level, among those who have it.",
+        "level_z": "Modified z of the level among peers.",
+        "trend_z": "Modified z of the trend among peers (paper rules only).",
+        "high_months": "Months with over 1.5 times the peers' level.",
+        "recent_high_months": "The same, among the last three.",
+        "peers": "Number of peers that the customer was compared with.",
+        "peer_amount": "The peers' typical monthly amount, among those who have it.",
+        "peer_share": "The peers' typical share, among those who have it.",
+    },
+    {
+        "default": [Score("modified_z", "level_z", "2.5")],
+        "paper": [Score("modified_z", "level_z", "3.5"), Score("modified_z", "trend_z", "3.5", "variable || '_trend'")],
+    },
+)

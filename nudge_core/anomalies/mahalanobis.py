@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study, under_both
+from nudge_core.anomalies.peers import CUSHION, Budgets
 from nudge_core.numeric import arrays
-from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.arrays import Array, Model
 
 # The 99th percentile of chi-squared, by degrees of freedom. Importing SciPy for it would cost a routine month 0.4 s.
 CHI_SQUARED_99 = (np.inf, 6.634897, 9.210340, 11.344867, 13.276704)
@@ -41,3 +43,34 @@ def fit_ellipse(values: Array, floor: float = 0.0, trim: float = 0.0) -> Ellipse
         return ellipse
     scores = ellipse.score(values)
     return fit_ellipse(values[scores <= np.quantile(scores, 1 - trim)], floor)
+
+
+def _means(customers: Budgets, study: Study) -> Array:
+    """As they are for the paper; by default logarithms, or fractions of the customer's scale."""
+    amounts = (arrays.mean(customers[variable]) for variable in ("revenue", "expenses", "investments"))
+    means, scale = np.column_stack([customers.stated_income, *amounts]), customers.scale[:, None]
+    if study.is_paper:
+        return means
+    return np.hstack([np.log(np.maximum(means[:, :3], 0) + CUSHION * scale), np.arcsinh(means[:, 3:] / scale)])
+
+
+def _fit(_: Budgets, study: Study) -> FitGroup:
+    def fit_group(peers: Budgets, _: Model) -> Judge:
+        means = _means(peers, study)
+        ellipse = fit_ellipse(means) if study.is_paper else fit_ellipse(means, floor=0.04, trim=0.02)
+        return lambda group: {
+            "mahalanobis": ellipse.score(_means(group, study)),
+            "mahalanobis_threshold": np.full(len(group), ellipse.threshold),
+        }
+
+    return fit_group
+
+
+MAHALANOBIS = Detector(
+    _fit,
+    {
+        "mahalanobis": "Squared Mahalanobis distance among peers.",
+        "mahalanobis_threshold": "The 99th percentile of chi-squared.",
+    },
+    under_both(Score("mahalanobis", "mahalanobis", "mahalanobis_threshold", "'budget'", "situation", "true")),
+)

@@ -6,17 +6,13 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from nudge_core.anomalies import change
-from nudge_core.anomalies.detectors import DETECTORS, SHAPES, AnomalySettings, Detectors, Judge, RuleSet
-from nudge_core.anomalies.modified_z import Spread, fit_spread
+from nudge_core.anomalies.detectors import DETECTORS
+from nudge_core.anomalies.interface import Judge, Study
 from nudge_core.anomalies.peers import EVERYONE, Budgets, budgets, pool_segments
 from nudge_core.features.series import Panel
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
-from nudge_core.numeric.threads import in_threads
-from nudge_core.taxonomy import Taxonomy
 
-INCOME_BANDS = 3
 # Nobody's scale counts as less than this share of the median, or pennies would be material to a dormant account.
 MIN_SCALE_SHARE = 0.1
 
@@ -30,125 +26,59 @@ class Grouped:
     shapes: Array
     coordinates: Array
 
-
-@dataclass(frozen=True)
-class Peers:
-    """The sample that every customer is judged against. Pools are rows of `budgets`, by segment."""
-
-    rule_set: RuleSet
-    first_month: date
-    min_scale: float
-    budgets: Budgets
-    pools: dict[int, Array]
-    shape_pools: dict[int, Array]
-
-
-def budgets_under(panel: Panel, rule_set: RuleSet, first_month: date, min_scale: float = 0.0) -> Budgets:
-    joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
-    return budgets(panel, joined_later if rule_set == "default" else None, min_scale)
-
-
-def gather_peers(sample: Grouped, first_month: date, rule_set: RuleSet, settings: AnomalySettings) -> Peers:
-    """By default, peers are customers who are still active, and small groups are pooled."""
-    everyone = budgets_under(sample.panel, rule_set, first_month)
-    rows, min_peers = np.arange(len(everyone)), 1
-    if rule_set == "default":
-        is_active = sample.panel.months_since("last_month")[:, -1] == 0
-        rows, min_peers = np.flatnonzero(is_active & (everyone.months > 0)), settings.min_peers
-    min_scale = MIN_SCALE_SHARE * float(np.nan_to_num(arrays.median(everyone.scale[rows])))
-    return Peers(
-        rule_set,
-        first_month,
-        min_scale,
-        budgets_under(sample.panel, rule_set, first_month, min_scale).take(rows),
-        pool_segments(sample.coordinates[rows], sample.segments[rows], min_peers),
-        pool_segments(sample.coordinates[rows], sample.shapes[rows], min_peers),
-    )
-
-
-def _trend_spread(peers: Budgets, detectors: Detectors) -> Spread:
-    """Trends count relative to this month's peers, so that a forest grown in another season still fits."""
-    return fit_spread(detectors.trends(peers), floor=1e-3)
-
-
-def fit_forests(peers: Peers, seed: int) -> Model:
-    from nudge_core.anomalies.forest import fit_forest
-
-    detectors = DETECTORS[peers.rule_set]
-    groups = {segment: peers.budgets.take(rows) for segment, rows in peers.pools.items() if segment != EVERYONE}
-    return {
-        str(segment): fit_forest(_trend_spread(group, detectors).score(detectors.trends(group)), seed, detectors.trees)
-        for segment, group in groups.items()
-    }
+    def labels(self, among: str) -> Array:
+        return self.segments if among == "segments" else self.shapes
 
 
 @dataclass(frozen=True)
 class Norms:
-    """A judge for each segment, time-series cluster and band of income. It holds nothing of any one customer."""
+    """A judge for each segment and time-series cluster. It holds nothing of any one customer."""
 
-    rule_set: RuleSet
+    study: Study
     first_month: date
     min_scale: float
-    segments: dict[int, Judge]
-    shapes: dict[int, Judge]
-    bands: dict[int, Judge]
-    band_edges: Array
+    judges: dict[str, dict[int, Judge]]
+    learned: Model
 
 
-def _segment_judge(
-    peers: Budgets, changes: change.ChangeReference, forest: Model, detectors: Detectors, taxonomy: Taxonomy
-) -> Judge:
-    from nudge_core.anomalies.forest import score_forest
+def budgets_under(panel: Panel, study: Study, first_month: date, min_scale: float = 0.0) -> Budgets:
+    joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
+    return budgets(panel, None if study.is_paper else joined_later, min_scale)
 
-    levels, ellipse = detectors.levels(peers, taxonomy), detectors.ellipse(peers)
-    trends, latest = _trend_spread(peers, detectors), arrays.median(peers.amounts[..., -1], 0)
 
-    def isolation(group: Budgets) -> Array:
-        return score_forest(forest, trends.score(detectors.trends(group)))
+def _together(judges: list[Judge]) -> Judge:
+    return lambda group: {key: values for judge in judges for key, values in judge(group).items()}
 
-    forest_threshold = detectors.forest_threshold(isolation(peers))
-    return lambda group: {
-        **change.measure_change(group, changes),
-        **levels(group),
-        "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
-        "mahalanobis": ellipse.score(detectors.means(group)),
-        "mahalanobis_threshold": np.full(len(group), ellipse.threshold),
-        "forest": isolation(group),
-        "forest_threshold": np.full(len(group), forest_threshold),
+
+def fit_norms(sample: Grouped, study: Study, first_month: date, learned: Model | None = None) -> Norms:
+    """By default, peers are customers who are still active, and small groups are pooled.
+
+    `learned` is that of last month's norms, while the peer groups haven't been refitted.
+    """
+    everyone = budgets_under(sample.panel, study, first_month)
+    rows, min_peers = np.arange(len(everyone)), 1
+    if not study.is_paper:
+        is_active = sample.panel.months_since("last_month")[:, -1] == 0
+        rows, min_peers = np.flatnonzero(is_active & (everyone.months > 0)), study.settings.min_peers
+    min_scale = MIN_SCALE_SHARE * float(np.nan_to_num(arrays.median(everyone.scale[rows])))
+    peers = budgets_under(sample.panel, study, first_month, min_scale).take(rows)
+    groups = {
+        among: {
+            label: peers if label == EVERYONE else peers.take(pool)
+            for label, pool in pool_segments(sample.coordinates[rows], sample.labels(among)[rows], min_peers).items()
+        }
+        for among in dict.fromkeys(detector.among for detector in DETECTORS.values())
     }
-
-
-def _shape_judge(peers: Budgets, detectors: Detectors) -> Judge:
-    shapes = {variable: detectors.shape(peers, variable) for variable in SHAPES}
-
-    def judge(group: Budgets) -> dict[str, Array]:
-        scores = np.full(group.amounts.shape[:2], np.nan)
-        for variable, shape in shapes.items():
-            scores[:, group.variables.index(variable)] = shape.score(detectors.series(group, variable))
-        return {"dtw_z": scores}
-
-    return judge
-
-
-def fit_norms(peers: Peers, forests: Model, taxonomy: Taxonomy) -> Norms:
-    detectors, sample = DETECTORS[peers.rule_set], peers.budgets
-    everyone = change.fit_change(sample)
-
-    def segment_judge(segment: int, theirs: Budgets) -> Judge:
-        # Trends are standardized, so a segment that had nobody at the last fit can borrow another's forest.
-        forest: Model = forests.get(str(segment)) or next(iter(forests.values()), {})
-        changes = everyone if segment == EVERYONE else change.fit_change(theirs, everyone)
-        return _segment_judge(theirs, changes, forest, detectors, taxonomy)
-
-    edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
-    bands = np.searchsorted(edges, sample.scale)
-    segments = in_threads(lambda segment: segment_judge(segment, sample.take(peers.pools[segment])), peers.pools)
-    return Norms(
-        peers.rule_set,
-        peers.first_month,
-        peers.min_scale,
-        segments=dict(zip(peers.pools, segments, strict=True)),
-        shapes={shape: _shape_judge(sample.take(rows), detectors) for shape, rows in peers.shape_pools.items()},
-        bands={band: detectors.levels(sample.take(bands == band), taxonomy) for band in range(INCOME_BANDS)},
-        band_edges=edges,
-    )
+    judges: dict[str, dict[int, list[Judge]]] = {among: {label: [] for label in own} for among, own in groups.items()}
+    learned = dict(learned or {})
+    for name, detector in DETECTORS.items():
+        own = groups[detector.among]
+        if detector.learn and name not in learned:
+            learned[name] = {str(label): detector.learn(own[label], study) for label in own if label != EVERYONE}
+        fit_group, models = detector.fit(peers, study), learned.get(name, {})
+        for label, theirs in own.items():
+            # A group that had nobody at the last fit borrows another's model.
+            model: Model = models.get(str(label)) or next(iter(models.values()), {})
+            judges[detector.among][label].append(fit_group(theirs, model))
+    joined = {among: {label: _together(each) for label, each in own.items()} for among, own in judges.items()}
+    return Norms(study, first_month, min_scale, joined, learned)

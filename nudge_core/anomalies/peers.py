@@ -13,6 +13,8 @@ EVERYONE = -1
 # Interest on a balance is not an income to judge spending by.
 MIN_INCOME_TO_SPENDING = 0.25
 RECURRING_MONTHS = 3
+# Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
+CUSHION = 0.1
 
 
 def pool_segments(values: Array, segments: Array, min_peers: int) -> dict[int, Array]:

@@ -1,6 +1,7 @@
 """Detector scores within peer groups, and DBSCAN's outliers."""
 
 from nudge_core.anomalies import evidence, norms
+from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.peers import panel_variables
 from nudge_core.reporting import plots
@@ -10,7 +11,7 @@ from nudge_dagster.assets.features import panel_needs, panel_of
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.draft import Draft, Tables
+from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
 
 
@@ -27,19 +28,11 @@ def _anomaly_scores(draft: Draft) -> Facts:
         panel = panel_of(reader, months, panel_variables(config.taxonomy))
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
 
-    sample = grouped(draft.sample("feature_space"))
-    peers = norms.gather_peers(sample, config.start_month, config.alerts.rule_set, config.anomalies)
-    is_new_fit = draft.facts_of("segments")["is_new_fit"]
-    forests = norms.fit_forests(peers, config.seed) if is_new_fit else draft.earlier_model()
-    draft.save_model(forests)
-    judges = norms.fit_norms(peers, forests, config.taxonomy)
-
-    def make(shard: Reader) -> Tables:
-        found, situation = evidence.weigh_evidence(grouped(shard), judges, config.taxonomy)
-        scores = evidence.anomaly_scores(shard.con, found, situation, config.alerts.rule_set)
-        return {"anomaly_scores": scores, "evidence": found, "situation": situation}
-
-    draft.save_shards(make)
+    study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
+    learned = None if draft.facts_of("segments")["is_new_fit"] else draft.earlier_model()
+    fitted = norms.fit_norms(grouped(draft.sample("feature_space")), study, config.start_month, learned)
+    draft.save_model(fitted.learned)
+    draft.save_shards(lambda shard: evidence.weigh_evidence(shard.con, grouped(shard), fitted))
     shares = draft.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
     anomalous = dict(shares.fetchall())
     draft.save_plot("detectors", lambda: plots.ranking("Scores past their threshold", anomalous, "{:.1%}"))
