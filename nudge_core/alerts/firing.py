@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.alerts.rules import Case, Rule, columns_in
+from nudge_core.alerts.rules import Case, Rule
 from nudge_core.errors import ConfigError
 from nudge_core.features.recurring import TOTAL_REPEATS
 from nudge_core.taxonomy import Taxonomy
@@ -21,14 +21,16 @@ DETAILS = {
     "merchant": "VARCHAR",
     "cadence": "VARCHAR",
     "charge_date": "DATE",
+    "subcategory": "VARCHAR",
+    "merchants": "VARCHAR[]",
 }
+SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
 
 
 def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query]:
     """The three tables that rules read, each joined to the customer's situation.
 
-    `tables` are `evidence`, `situation`, `customers`, `recurring_payments`, `repeated_charges`, and the window's
-    `merchant_repeats`.
+    `tables` are the month's `SOURCE_TABLES`, and the window's `merchant_repeats`.
     """
     selections = {
         "evidence": "SELECT * FROM evidence",
@@ -52,7 +54,7 @@ def _is_about(rule: Rule) -> str:
 
 def _holds(rule: Rule, case: Case) -> str:
     """CASE keeps a condition from being tried on another variable's rows, where it might be an error."""
-    conditions = " AND ".join(f"({condition})" for condition in rule.conditions(case))
+    conditions = " AND ".join(f"({condition.sql})" for condition in rule.conditions(case))
     return f"CASE WHEN {_is_about(rule)} AND {rule.enabled} THEN {conditions} END"
 
 
@@ -71,7 +73,7 @@ def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> s
             {rule.cooldown_months} AS cooldown_months, {order} AS case_order,
             round(({case.own})::DOUBLE, 2) AS own_value, round(({case.reference})::DOUBLE, 2) AS reference_value,
             ({case.months})::INTEGER AS period_months, round(({case.stake})::DOUBLE, 2) AS money_at_stake,
-            scale, {details}"""
+            ({case.send_on})::DATE AS send_on, ({case.expires_on})::DATE AS expires_on, scale, {details}"""
 
 
 def _fire_source(con: sql.Connection, rules: Sequence[Rule], name: str, source: sql.Query) -> pa.Table:
@@ -115,10 +117,11 @@ def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sq
 
 @dataclass(frozen=True)
 class Unmet:
-    """A condition that didn't hold, and the values of the columns that it names."""
+    """A condition that didn't hold, with the row that it was tried on and the rule's limits, which `reason` may name."""
 
     condition: str
     values: dict[str, Any]
+    reason: str | None
 
 
 def unmet_conditions(con: sql.Connection, rule: Rule, sources: dict[str, pa.Table]) -> list[list[Unmet]] | None:
@@ -127,7 +130,7 @@ def unmet_conditions(con: sql.Connection, rule: Rule, sources: dict[str, pa.Tabl
     cases = []
     for case in rule.cases:
         conditions = rule.conditions(case)
-        holds = ", ".join(f"coalesce(({condition}), false)" for condition in conditions)
+        holds = ", ".join(f"coalesce(({condition.sql}), false)" for condition in conditions)
         text = f"""SELECT *, [{holds}] AS holds FROM {rule.source} WHERE {_is_about(rule)}
             ORDER BY list_sum(holds::INTEGER[]) DESC LIMIT 1"""
         rows = sql.query(con, text, **{rule.source: table}).to_pylist()
@@ -135,7 +138,7 @@ def unmet_conditions(con: sql.Connection, rule: Rule, sources: dict[str, pa.Tabl
             return None
         cases.append(
             [
-                Unmet(condition, {column: rows[0][column] for column in columns_in(condition, table.column_names)})
+                Unmet(condition.sql, {**rows[0], **rule.limits}, condition.reason)
                 for condition, held in zip(conditions, rows[0]["holds"], strict=True)
                 if not held
             ]

@@ -4,55 +4,73 @@ import re
 import tomllib
 from importlib.resources import files
 from string import Template
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from nudge_core.alerts.settings import AlertSettings
 from nudge_core.settings import Settings, explain_invalid, require_known, unknown
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 
+class Condition(Settings):
+    """SQL, and what to tell a support agent when it doesn't hold. Plain SQL may stand for it."""
+
+    sql: str
+    reason: str | None = None
+
+
+IS_ACTIVE = Condition(sql="is_active", reason="They had no transaction this month.")
+
+
+def _as_condition(given: Any) -> Any:
+    return {"sql": given} if isinstance(given, str) else given
+
+
 class Case(Settings):
     """One way for a rule to fire. Conditions and figures are SQL over the rule's source and the `situation`."""
 
-    when: tuple[str, ...] = Field(min_length=1)
+    when: tuple[Annotated[Condition, BeforeValidator(_as_condition)], ...] = Field(min_length=1)
     message: str | None = None
     story: str | None = None
     own: str = "recent"
     reference: str = "usual"
     months: str = "period_months"
     stake: str = "recent - usual"
+    send_on: str = "NULL"
+    expires_on: str = "NULL"
+    otherwise: Case | None = None
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return (self, *(self.otherwise.cases if self.otherwise else ()))
 
 
 class Rule(Case):
     id: str = Field(pattern=r"^[a-z][a-z0-9_]*$")
     topic: str = Field(pattern=r"^[a-z][a-z0-9_]*$")
+    title: str | None = None
     kind: Literal["warning", "fact", "tip", "praise"] = "warning"
     severity: int = Field(3, ge=1, le=5)
     cooldown_months: int = Field(ge=0, le=36)
     source: Literal["evidence", "recurring_payments", "repeated_charges"] = "evidence"
     variable: str | None = None
     limits: dict[str, float] = Field(default_factory=dict)
-    otherwise: Case | None = None
     enabled: bool = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.source == "evidence" and self.variable is None:
             raise ValueError("it needs a `variable`")
-        used = {name for case in self.cases for text in case.when for name in Template(text).get_identifiers()}
+        used = {name for case in self.cases for each in case.when for name in Template(each.sql).get_identifiers()}
         require_known("limit", used, self.limits)
         return self
 
-    @property
-    def cases(self) -> tuple[Case, ...]:
-        return (self,) if self.otherwise is None else (self, self.otherwise)
-
-    def conditions(self, case: Case) -> list[str]:
+    def conditions(self, case: Case) -> list[Condition]:
         """Someone with no transaction in the month gets no alert from any rule."""
         limits = {key: f"({value:g})" if value < 0 else f"{value:.12g}" for key, value in self.limits.items()}
-        return ["is_active", *(Template(text).safe_substitute(limits) for text in case.when)]
+        filled = (each.model_copy(update={"sql": Template(each.sql).safe_substitute(limits)}) for each in case.when)
+        return [IS_ACTIVE, *filled]
 
 
 def _changed(rule: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -74,7 +92,8 @@ def load_rules(settings: AlertSettings, taxonomy: Taxonomy) -> list[Rule]:
     family = _changed(shipped.pop("excess"), changes.pop("excess", {}))
     for category in family.pop("categories", taxonomy.spending):
         if category in taxonomy.spending and category not in taxonomy.protected:
-            shipped[f"excess_{category}"] = {**family, "topic": category, "variable": category}
+            title = family.get("title", "").replace("{category}", category.replace("_", " ")) or None
+            shipped[f"excess_{category}"] = {**family, "topic": category, "variable": category, "title": title}
     variables = AMOUNTS + taxonomy.spending
     shipped = {key: rule for key, rule in shipped.items() if rule.get("variable", "revenue") in variables}
 
