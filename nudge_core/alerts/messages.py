@@ -85,8 +85,18 @@ def _placeholders(template: str) -> tuple[str, ...]:
     return tuple(field for _, field, _, _ in Formatter().parse(template) if field is not None)
 
 
+def catalog_for(catalogs: dict[str, Catalog], locale: Locale) -> Catalog:
+    """The language's templates, under those of the locale's own script and country."""
+    merged: Catalog = {}
+    parts = (locale.language, locale.script, locale.territory)
+    for code in (locale.language, "_".join(filter(None, parts[:2])), "_".join(filter(None, parts)), str(locale)):
+        for key, given in catalogs.get(code, {}).items():
+            merged[key] = {**merged.get(key, {}), **given}
+    return merged
+
+
 def load_catalogs(settings: AlertSettings, rules: Sequence[Rule]) -> dict[str, Catalog]:
-    """The templates of each language, with the user's changes. The project's own language must cover every rule."""
+    """The templates of each language or locale, with the user's changes. The project's own must cover every rule."""
     catalogs = {
         code: tomllib.loads((files(__package__) / "locales" / f"{code}.toml").read_text("utf-8")) for code in LANGUAGES
     }
@@ -96,20 +106,20 @@ def load_catalogs(settings: AlertSettings, rules: Sequence[Rule]) -> dict[str, C
         if locale is None:
             raise ValueError(f"messages: {code!r} is not a language code")
         require_known("message", changes, sorted({*catalogs["en"], *needed, *(rule.id for rule in rules)}))
-        catalog = catalogs.setdefault(locale.language, {})
+        catalog = catalogs.setdefault(str(locale), {})
         for key, parts in changes.items():
             catalog[key] = {**catalog.get(key, {}), **parts}
             if key != "words":
                 require_known(f"part of message {key}", parts, ("text", "peers", "action"))
                 require_known("placeholder", [p for text in parts.values() for p in _placeholders(text)], PLACEHOLDERS)
     home = parse_locale(settings.locale)
-    if home is None or home.language not in catalogs:
+    if home is None or not (at_home := catalog_for(catalogs, home)):
         raise ValueError(
             f"locale: there are no messages for {settings.locale!r}; the languages are {', '.join(catalogs)}"
         )
     for key in sorted(needed):
-        if not {"text", "action"} <= catalogs[home.language].get(key, {}).keys():
-            raise ValueError(f"[alerts.messages.{home.language}.{key}] needs a `text` and an `action`")
+        if not {"text", "action"} <= at_home.get(key, {}).keys():
+            raise ValueError(f"[alerts.messages.{home}.{key}] needs a `text` and an `action`")
     return catalogs
 
 
@@ -117,17 +127,22 @@ def write_messages(
     fired: pa.Table, customers: pd.DataFrame, catalogs: dict[str, Catalog], settings: AlertSettings, month: date
 ) -> pa.Table:
     """Add `message`, `action` and `locale`. A language without the template falls back to the project's."""
+    home = parse_locale(settings.locale)
+    assert home is not None
 
     @cache
     def voice_for(code: str | None, template: str) -> Voice:
         locale = parse_locale(code)
-        if locale is None or not {"text", "action"} <= catalogs.get(locale.language, {}).get(template, {}).keys():
+        # Plain `pt` at a bank whose locale is `pt_BR` gets the templates that the bank wrote for `pt_BR`.
+        if locale and not locale.territory and locale.language == home.language:
+            locale = locale if voice_of(locale).catalog == voice_of(home).catalog else home
+        if locale is None or not {"text", "action"} <= voice_of(locale).catalog.get(template, {}).keys():
             return voice_for(settings.locale, template)
         return voice_of(locale)
 
     @cache
     def voice_of(locale: Locale) -> Voice:
-        return Voice(locale, catalogs[locale.language], settings.currency, month)
+        return Voice(locale, catalog_for(catalogs, locale), settings.currency, month)
 
     def fill(template: str, voice: Voice, alert: Alert) -> str:
         try:

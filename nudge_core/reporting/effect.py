@@ -34,7 +34,8 @@ def outcomes(con: sql.Connection, ledger: sql.Table, series: sql.Table, month: d
         WITH firsts AS (
             SELECT customer_id, rule, variable, arm, scale, month AS alerted,
                 least(date_diff('month', month, {sql.literal(month)}), {FOLLOW_UP_MONTHS}) AS followed
-            FROM ledger WHERE date_diff('month', month, {sql.literal(month)}) BETWEEN 1 AND {LOOK_BACK_MONTHS}
+            FROM ledger
+            WHERE arm <> 'refused' AND date_diff('month', month, {sql.literal(month)}) BETWEEN 1 AND {LOOK_BACK_MONTHS}
             QUALIFY row_number() OVER (PARTITION BY customer_id, rule ORDER BY month) = 1
         ),
         around AS (

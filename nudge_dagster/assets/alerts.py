@@ -2,6 +2,7 @@
 
 from nudge_core import sql
 from nudge_core.alerts import firing, selection
+from nudge_core.alerts.ids import resolve_ids
 from nudge_core.alerts.messages import write_messages
 from nudge_core.alerts.rules import load_rules
 from nudge_core.reporting import plots
@@ -37,7 +38,8 @@ def alert_basis(config: Config, scores: Entry) -> str:
 
 def _alerts(draft: Draft) -> Facts:
     config, month, project = draft.config, draft.month, draft.workspace.project
-    opt_outs, memory = draft.workspace.opt_outs, _memory_months(config)
+    opt_outs = resolve_ids(draft.con, draft.workspace.opt_outs, draft.everyone.table("customers"))
+    memory = _memory_months(config)
 
     def make(shard: Reader) -> Tables:
         fired = firing.fire_rules(shard.con, project.rules, rule_sources(shard, config))

@@ -1,17 +1,25 @@
-"""What was sent, and what was held out. Files are only ever added: recomputing a month never touches them."""
+"""What was sent, refused or held out. Files are only ever added: recomputing a month never touches them.
 
+A batch is first written as an intent, beside the ledger's files, and gets a ledger file of the same name when it has
+gone out. So nothing leaves that couldn't be recorded, and a batch that was cut off is still there to be finished.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from uuid import uuid4
 
 import duckdb
+import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.errors import WarehouseError
-from nudge_core.months import label
+from nudge_core.months import label, parse_month
 from nudge_dagster.storage.files import parquet_scan, private_folder, put_in_place, temporary_beside, write_parquet
 from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
 
+INTENT = ".intent"
 NO_DELIVERIES = """
     SELECT current_date AS month, '' AS alert_id, '' AS customer_id, '' AS rule, '' AS kind, '' AS topic, '' AS story,
         '' AS variable, '' AS arm, 1.0 AS scale
@@ -19,34 +27,82 @@ NO_DELIVERIES = """
 """
 
 
+@dataclass(frozen=True)
+class Batch:
+    """Alerts on their way to one `destination`: `webhook`, `none` for those held out, or an export's name."""
+
+    path: Path
+    destination: str
+    alerts: pa.Table
+
+    @property
+    def month(self) -> date:
+        return parse_month(self.path.name[:7])
+
+
 class Ledger:
     def __init__(self, records: Path) -> None:
         self.folder = records / "ledger"
 
-    def files(self, before: date = date.max) -> list[Path]:
+    def files(self, before: date = date.max, suffix: str = ".parquet") -> list[Path]:
         """Each is named `<month>.<id>.v<format version>.parquet`."""
-        found = sorted(self.folder.glob("*.parquet"))
+        found = sorted(self.folder.glob(f"*{suffix}"))
         for path in found:
             require_readable(int(path.suffixes[-2].removeprefix(".v")), path)
         return [path for path in found if path.name[:7] < label(before)]
 
-    def rows(self, con: sql.Connection) -> duckdb.DuckDBPyRelation:
-        files = self.files()
+    def intents(self) -> list[Path]:
+        return [path for path in self.files(suffix=INTENT) if not path.with_suffix(".parquet").exists()]
+
+    def _read(self, con: sql.Connection, files: list[Path]) -> duckdb.DuckDBPyRelation:
         try:
             return con.sql(f"FROM {parquet_scan(files)}" if files else NO_DELIVERIES)
         except duckdb.Error as error:
             raise WarehouseError(f"The ledger is damaged; restore it from a backup. {sql.brief(error)}") from None
 
-    def add(self, con: sql.Connection, month: date, alerts: sql.Table, destination: str) -> None:
-        """`alerts` have a status of `selected` or `holdout`."""
+    def rows(self, con: sql.Connection) -> duckdb.DuckDBPyRelation:
+        """An unfinished batch counts as sent, since it may have been."""
+        return self._read(con, [*self.files(), *self.intents()])
+
+    def unfinished(self, con: sql.Connection) -> Iterator[Batch]:
+        """Each less what has been recorded by the time that it is asked for."""
+        for path in self.intents():
+            rows = sql.query(
+                con,
+                """FROM intent ANTI JOIN (FROM ledger WHERE arm <> 'refused') USING (alert_id)
+                   ORDER BY customer_id, rank""",
+                intent=self._read(con, [path]),
+                ledger=self._read(con, self.files()),
+            )
+            if len(rows):
+                alerts = rows.drop_columns(["month", "arm", "delivered_at", "destination"])
+                yield Batch(path, rows["destination"][0].as_py(), alerts)
+            else:
+                path.unlink()
+
+    def begin(self, con: sql.Connection, month: date, alerts: pa.Table, destination: str) -> Batch:
         private_folder(self.folder.parent)
-        path = private_folder(self.folder) / f"{label(month)}.{uuid4().hex}.v{FORMAT_VERSION}.parquet"
+        path = private_folder(self.folder) / f"{label(month)}.{uuid4().hex}.v{FORMAT_VERSION}{INTENT}"
+        batch = Batch(path, destination, alerts)
+        self._write(con, path, batch, alerts)
+        return batch
+
+    def finish(self, con: sql.Connection, batch: Batch, done: pa.Table) -> None:
+        """Record the batch's alerts that are `done`, and drop the rest. A `refused_with` status marks a refusal."""
+        if len(done):
+            self._write(con, batch.path.with_suffix(".parquet"), batch, done)
+        batch.path.unlink()
+
+    @staticmethod
+    def _write(con: sql.Connection, path: Path, batch: Batch, alerts: pa.Table) -> None:
+        arm = "'holdout'" if batch.destination == "none" else "'treated'"
+        if "refused_with" in alerts.column_names:
+            arm = "if(refused_with IS NULL, 'treated', 'refused')"
         temporary = temporary_beside(path)
         write_parquet(
             con,
-            f"""SELECT {sql.literal(month)} AS month, if(status = 'selected', 'treated', 'holdout') AS arm,
-                    timezone('UTC', now()) AS delivered_at, {sql.literal(destination)} AS destination,
-                    * EXCLUDE (status, status_reason)
+            f"""SELECT {sql.literal(batch.month)} AS month, {arm} AS arm, timezone('UTC', now()) AS delivered_at,
+                    {sql.literal(batch.destination)} AS destination, *
                 FROM alerts""",
             temporary,
             alerts=alerts,

@@ -1,5 +1,7 @@
 """The opt-out list: a file of `customer_id` and, optionally, `topic`."""
 
+import re
+
 import pyarrow as pa
 
 from nudge_core import sql
@@ -10,6 +12,8 @@ from nudge_core.ingest.transactions import pick
 from nudge_core.settings import unknown
 from nudge_dagster.config import Project
 from nudge_dagster.sources.files import open_source, reading
+
+ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 
 
 class OptOutSource(Source):
@@ -34,6 +38,8 @@ def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
                 FROM picked WHERE id IS NOT NULL ORDER BY id, named""",
             picked=picked,
         )
+        if any(ROUNDED_ID.fullmatch(listed_id) for listed_id in listed["id"].to_pylist()):
+            raise SourceError("customer_id has numbers like 1.23E+15, which have lost digits; save the column as text")
         topics = {fold(rule.id): rule.topic for rule in project.rules}
         topics |= {fold(topic): topic for topic in (*topics.values(), *project.config.taxonomy.spending, EVERY_TOPIC)}
         topics["*"] = EVERY_TOPIC

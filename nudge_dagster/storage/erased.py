@@ -33,8 +33,8 @@ class ErasureList:
     def __contains__(self, customer_id: str) -> bool:
         return self._hash(customer_id) in self.hashes
 
-    def add(self, customer_id: str) -> None:
-        self.hashes.add(self._hash(customer_id))
+    def add(self, *customer_ids: str) -> None:
+        self.hashes.update(map(self._hash, customer_ids))
         private_folder(self.path.parent)
         stored = {"format": FORMAT_VERSION, "salt": self.salt, "hashes": sorted(self.hashes)}
         write_atomically(self.path, json.dumps(stored).encode())

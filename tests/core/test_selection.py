@@ -1,7 +1,10 @@
 from datetime import date
 
 import pandas as pd
+import pyarrow as pa
+import pytest
 
+from nudge_core.alerts.ids import resolve_ids
 from nudge_core.alerts.selection import select_alerts
 from nudge_core.alerts.settings import AlertSettings
 
@@ -67,3 +70,12 @@ def test_the_holdout_is_a_stable_share_that_passes_the_same_selection(con):
     assert set(found[found.index.str.endswith("y")]) == {"over_cap"}
     wider = statuses(con, alerts[::-1], holdout_share=0.3, max_per_month=1)
     assert {wider[key] for key in held} == {"holdout"}
+
+
+@pytest.mark.parametrize(
+    ("listed", "meant"),
+    [("101", ["000101"]), ("7", ["007", "7"]), ("007", ["007"]), ("0055", ["55"]), ("A1", []), ("1010", [])],
+)
+def test_an_id_without_its_zeros_finds_its_customer(con, listed, meant):
+    known = pa.table({"customer_id": ["000101", "7", "007", "55", "0A1"]})
+    assert resolve_ids(con, pa.table({"customer_id": [listed]}), known)["customer_id"].to_pylist() == meant

@@ -1,0 +1,115 @@
+"""Nothing is sent twice, unrecorded or to the wrong place, whatever the receiver or the disk does."""
+
+import csv
+
+import dagster as dg
+import pytest
+from pydantic import ValidationError
+from urllib3 import HTTPResponse
+
+from benchmarks.projects import materialize
+from nudge_core.errors import DeliveryError, NudgeError
+from nudge_dagster.delivery.exports import write_export
+from nudge_dagster.delivery.settings import DeliverySettings
+from nudge_dagster.delivery.webhook import retry_policy
+from nudge_dagster.factory import build_definitions
+from tests.pipeline.delivery.receiver import exported, receiver, send, taken
+from tests.pipeline.projects import configure, nudge, rows
+
+
+def recorded(bank, arm="treated"):
+    return [key for (key,) in rows(bank, f"SELECT alert_id FROM deliveries WHERE arm = '{arm}' ORDER BY 1")]
+
+
+def test_a_webhook_gets_our_token_bounded_retries_and_each_alert_once(bank, monkeypatch):
+    (bank / "netrc").write_text("machine 127.0.0.1 login someone password else")
+    monkeypatch.setenv("NETRC", str(bank / "netrc"))
+    monkeypatch.setenv("TOKEN", "secret\n")
+    with receiver(bank, 'retries = 2\ntimeout_seconds = 1\ntoken_variable = "TOKEN"') as server:
+        server.script = [200, "slow", 503, 200, 500, 500, 500]
+        with pytest.raises(DeliveryError, match=r"answered 500\. 2 alerts went out"):
+            send(bank)
+        assert len(server.seen) == 7
+        assert len({request.key for request in server.seen[1:4]}) == 1
+        assert "1 may have reached the webhook" in send(bank, file_format="csv")
+        send(bank)
+    assert server.seen[-1].body == server.seen[6].body
+    assert sorted(alert["alert_id"] for alert in [*taken(server), *exported(bank)]) == recorded(bank)
+    assert all(r.key == r.body["alert_id"] and r.authorization == "Bearer secret" for r in server.seen)
+
+
+def test_a_refused_alert_is_recorded_and_blocks_no_other(bank):
+    with receiver(bank) as server:
+        for script, said in (([401], "Check the token"), ([429], "pause of 60 minutes"), ([404] * 10, "10 alerts in")):
+            server.script = script
+            with pytest.raises(DeliveryError, match=said):
+                send(bank)
+        assert (len(server.seen), taken(server)) == (12, [])
+        server.seen, server.script = [], [422, 200, 400, 410]
+        assert "refused 3 for good" in nudge(bank, "deliver", succeeds=False)
+        assert "0 alerts delivered" in send(bank)
+    assert len({request.key for request in server.seen}) == len(server.seen) > 10
+    assert recorded(bank, "refused") == sorted(request.key for request in server.seen if request.status != 200)
+    assert recorded(bank) == sorted(alert["alert_id"] for alert in taken(server))
+
+
+def test_retries_span_half_a_minute_and_wait_as_long_as_they_are_asked_to():
+    retry, waits = retry_policy(DeliverySettings()), []
+    assert retry.get_retry_after(HTTPResponse(headers={"Retry-After": "120"})) == 120
+    while retry.total:
+        retry = retry.increment("POST", response=HTTPResponse(status=503))
+        waits.append(retry.get_backoff_time())
+    assert waits == [0, 4, 8, 16]
+
+
+def test_plain_http_is_for_loopback_alone():
+    for url in ("https://bank.example/a", "http://localhost:8/a", "http://127.0.0.1/", "http://[::1]:8/"):
+        assert DeliverySettings(webhook=url).webhook == url
+    for url in ("http://bank.example/", "http://localhost.bank.example/", "http://127.0.0.1@bank.example/"):
+        with pytest.raises(ValidationError, match="use https"):
+            DeliverySettings(webhook=url)
+
+
+def test_an_export_that_was_cut_off_is_finished_as_the_same_file(bank):
+    (bank / "deliveries").write_text("in the way")
+    with pytest.raises(NudgeError):
+        send(bank)
+    (bank / "deliveries").unlink()
+    send(bank)
+    (export,) = (bank / "deliveries").iterdir()
+    first = export.read_bytes()
+
+    # As a kill leaves it, between the export and its ledger entry. The bank has collected the file since.
+    for path in (bank / "records" / "ledger").iterdir():
+        path.rename(path.with_suffix(".intent"))
+    (bank / "warehouse" / "records.json").unlink(missing_ok=True)
+    export.unlink()
+    configure(bank, '"BRL"', '"EUR"')
+    materialize(bank, ["outbox"])
+    send(bank, file_format="csv")
+    assert [(path, path.read_bytes()) for path in (bank / "deliveries").iterdir()] == [(export, first)]
+    assert recorded(bank) == sorted(alert["alert_id"] for alert in exported(bank))
+
+
+def test_nothing_leaves_if_it_cannot_be_recorded(bank):
+    (bank / "records").mkdir()
+    (bank / "records" / "ledger").write_text("in the way")
+    with receiver(bank) as server:
+        for file_format in (None, "csv"):
+            with pytest.raises(NudgeError, match="ledger"):
+                send(bank, file_format=file_format)
+    assert server.seen == []
+    assert not list(bank.glob("deliveries/*"))
+
+
+def test_the_job_refuses_an_unknown_format(made_bank):
+    job = build_definitions(made_bank / "nudge.toml").resolve_job_def("deliver_alerts")
+    assert dg.validate_run_config(job, {"ops": {"deliver": {"config": {"format": "csv"}}}})
+    with pytest.raises(dg.DagsterInvalidConfigError, match="xlsx"):
+        dg.validate_run_config(job, {"ops": {"deliver": {"config": {"format": "xlsx"}}}})
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    record = {"message": '=HYPERLINK("x") charged you', "amount": -5.0}
+    write_export(tmp_path / "a.csv", [record], list(record))
+    assert list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))[1] == [f"'{record['message']}", "-5.0"]
