@@ -117,7 +117,7 @@ def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sq
 
 @dataclass(frozen=True)
 class Unmet:
-    """A condition that didn't hold, with the row that it was tried on and the rule's limits, which `reason` may name."""
+    """A condition that failed, with the row that it was tried on and the limits, which `reason` may name."""
 
     condition: str
     values: dict[str, Any]
