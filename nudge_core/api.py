@@ -27,7 +27,8 @@ from nudge_core.features.series import build_panel, monthly_series
 from nudge_core.features.summary import summarize
 from nudge_core.ingest.customers import known_customers, type_customers
 from nudge_core.ingest.mapping import CustomerSource, TransactionSource
-from nudge_core.ingest.transactions import accepted_rows, rejected_rows, type_transactions
+from nudge_core.ingest.repeats import accepted_rows, rejected_rows
+from nudge_core.ingest.transactions import type_transactions
 from nudge_core.months import month_range, parse_month
 from nudge_core.numeric.arrays import Array
 from nudge_core.segmentation import profiles, space

@@ -42,9 +42,10 @@ class Settings(BaseModel):
 def explain_invalid(error: ValidationError) -> str:
     """Pydantic's findings as one line: `section.key: what is wrong`."""
     findings = []
-    for finding in error.errors():
+    for finding in [each for each in error.errors() if each["type"] != "too_short"] or error.errors():
         # A value that fits no member of a union is reported once for each, under that member's type.
-        where = ".".join(str(part) for part in finding["loc"] if not re.search(r"\[|^(str|int|float)$", str(part)))
+        parts = [part for part in finding["loc"] if part != 0 and not re.search(r"\[|^(str|int|float)$", str(part))]
+        where = ".".join(str(part + 1) if isinstance(part, int) else part for part in parts)
         what = "is required" if finding["type"] == "missing" else finding["msg"].removeprefix("Value error, ")
         findings.append(f"{where}: {what}" if where else what)
     return "; ".join(dict.fromkeys(findings))

@@ -13,8 +13,9 @@ from nudge_dagster.config import Project, load_project
 from nudge_dagster.graph import range_tags
 from nudge_dagster.pipeline.pending import pending_months
 from nudge_dagster.pipeline.workspace import open_workspace
+from nudge_dagster.sources.feeds import present_files
 from nudge_dagster.sources.files import find_files
-from nudge_dagster.sources.staging import signature
+from nudge_dagster.sources.intake import signature
 from nudge_dagster.storage.files import digest
 
 
@@ -36,8 +37,9 @@ def _request(project: Project, before: date = date.max, key: str | None = None) 
 
 def _watched(project: Project) -> str:
     config = project.config
-    sources = [source for source in (config.transactions, config.customers) if source]
-    paths = [project.path, *(path for s in sources for path in find_files(project.root, s.path).values())]
+    sources = [source for source in (*config.transactions, config.customers) if source]
+    paths = [project.path, *(path for _, path in present_files(project).values())]
+    paths += find_files(project.root, config.customers.path).values() if config.customers else []
     named = [*(location for source in sources for location in source.tables.values()), config.alerts.opt_outs]
     paths += [project.root / location for location in named if location]
     return digest([(path, signature(path)) for path in paths], project.calendar[-1:])

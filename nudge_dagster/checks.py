@@ -1,14 +1,15 @@
 """What a month must satisfy before it is published. Each also shows as an asset check in Dagster."""
 
-from datetime import date
 from typing import Any
 
+import duckdb
+
 from nudge_core import sql
-from nudge_core.ingest.feed import USUAL_MONTHS, FeedSettings, Volume, feed_faults
+from nudge_core.ingest.feed import USUAL_MONTHS, Volume
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check
 from nudge_dagster.pipeline.draft import Draft
-from nudge_dagster.sources.parsing import Staged
+from nudge_dagster.sources.faults import month_fault
 from nudge_dagster.storage.files import parquet_scan
 
 
@@ -28,8 +29,7 @@ def unique(table: str, *key: str) -> Check:
 
 
 def _unaccounted(draft: Draft) -> str | None:
-    staging = draft.workspace.staging
-    paths = staging.paths(staging.files_of(draft.month), draft.month)
+    paths = draft.workspace.staging.month(draft.month).paths
     source = (
         draft.con.sql(f"SELECT count(*), coalesce(sum(amount), 0) FROM {parquet_scan(paths)}").fetchall()
         if paths
@@ -42,42 +42,25 @@ def _unaccounted(draft: Draft) -> str | None:
     return f"The rows and money of {label(draft.month)} are {source[0]} in the sources, but {stored} as stored."
 
 
-def month_fault(
-    month: date,
-    files: list[Staged],
-    volume: Volume,
-    earlier: list[Volume],
-    rejected: dict[str, int],
-    rules: FeedSettings,
-) -> str | None:
-    """Why a month is stopped, and how to accept it; or None."""
-    key = label(month)
-    faults = [f"{file.name} is truncated: it ends in the middle of a row" for file in files if key in file.cut_short_in]
-    currencies = sorted({currency for file in files for currency in file.months[key]["currencies"] or []})
-    faults += feed_faults(volume, earlier, rejected, currencies, rules)
-    if not faults or month in rules.accept:
-        return None
-    return (
-        f"{key} is stopped before any alert: {'; '.join(faults)}. Mend the files and run again; or, if the month "
-        f'really is like this, add accept = ["{key}"] under [feed] in nudge.toml.'
-    )
-
-
 def _feed_fault(draft: Draft) -> str | None:
     earlier = [draft.facts_of("transactions", back).get("volume") for back in range(1, USUAL_MONTHS + 1)]
     return month_fault(
-        draft.month,
-        draft.workspace.staging.files_of(draft.month),
+        draft.workspace.staging,
+        draft.workspace.staging.month(draft.month),
         Volume(**draft.facts["volume"]),
         [Volume(**volume) for volume in earlier if volume],
         draft.facts_of("rejected_rows")["reasons"],
-        draft.config.feed,
+        draft.facts_of("rejected_rows").get("disagreeing_files", []),
     )
 
 
+def unmapped_categories(transactions: duckdb.DuckDBPyRelation) -> list[str]:
+    unmapped = transactions.filter("bank_category IS NOT NULL AND category_source <> 'label'")
+    return [name for (name,) in unmapped.project("left(bank_category, 40) AS name").distinct().order("name").fetchall()]
+
+
 def _unmapped(draft: Draft) -> str | None:
-    files = draft.workspace.staging.files_of(draft.month)
-    names = sorted({name for file in files for name in file.months[label(draft.month)]["unmapped"] or []})
+    names = unmapped_categories(draft.everyone.table("transactions"))
     return describe_unmapped(names) if names else None
 
 

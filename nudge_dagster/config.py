@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from nudge_core.alerts.messages import Catalog, load_catalogs
 from nudge_core.alerts.rules import Rule, load_rules
@@ -43,7 +43,7 @@ class Config(Zoned):
     window_months: int = Field(12, ge=1, le=60)
     sample_size: int = Field(5_000, ge=100)
     seed: int = Field(0, ge=0, lt=2**31)
-    transactions: TransactionSource
+    transactions: tuple[TransactionSource, ...] = Field(min_length=1)
     customers: CustomerSource | None = None
     taxonomy: Taxonomy = Field(default_factory=Taxonomy)
     feed: FeedSettings = Field(default_factory=FeedSettings)
@@ -66,11 +66,19 @@ class Config(Zoned):
             return {**data, "segmentation": {"scaling": "paper", **segmentation}}
         return data
 
+    @field_validator("transactions", mode="before")
+    @classmethod
+    def _number_the_feeds(cls, feeds: Any) -> Any:
+        """`[transactions]` is one feed. One without a name is called by its place."""
+        listed = feeds if isinstance(feeds, list | tuple) else [feeds]
+        return [{"name": str(n), **feed} if isinstance(feed, dict) else feed for n, feed in enumerate(listed, start=1)]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.end_month and self.end_month < self.start_month:
             raise ValueError("end_month is before start_month")
-        require_known("category", self.transactions.categories.values(), self.taxonomy.categories)
+        for feed in self.transactions:
+            require_known("category", feed.categories.values(), self.taxonomy.categories)
         return self
 
 

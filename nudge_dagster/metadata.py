@@ -12,7 +12,7 @@ from nudge_dagster.storage.formats import SHOWN_COLUMNS
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
 
-INTERNAL_FACTS = ("basis", "mapping")
+INTERNAL_FACTS = ("basis", "mapping", "sources")
 
 
 def materialization_metadata(warehouse: Warehouse, outcome: Outcome) -> dict[str, Any]:

@@ -56,8 +56,10 @@ def test_every_python_example_runs(text, tmp_path, monkeypatch):
 def keys(section):
     for name in type(section).model_fields:
         yield name
-        if isinstance(value := getattr(section, name), BaseModel):
-            yield from keys(value)
+        value = getattr(section, name)
+        for part in value if isinstance(value, tuple) else [value]:
+            if isinstance(part, BaseModel):
+                yield from keys(part)
 
 
 def test_the_manual_names_every_key_asset_rule_and_placeholder(tmp_path):

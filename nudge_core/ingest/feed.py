@@ -1,4 +1,4 @@
-"""Whether a month's rows look like the whole month, once, and the right way up."""
+"""Whether a month's rows look like the whole month, once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -8,18 +8,17 @@ from pydantic import Field
 
 from nudge_core import sql
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
-from nudge_core.ingest.transactions import REPEATS
+from nudge_core.ingest.repeats import REPEATS
+from nudge_core.ingest.status import NOT_POSTED
 from nudge_core.settings import Month, Settings
-from nudge_core.taxonomy import Taxonomy
 
 USUAL_MONTHS = 6
 # Below these counts a share says little, and a small trial file shouldn't be stopped for it.
 MIN_REJECTS = 10
 MIN_ROWS = 50
-MAX_OVERLAP_SHARE = 0.01
 MAX_DOUBLED_SHARE = 0.35
 # Rows set aside for these reasons are no sign of a broken feed.
-HARMLESS = (*REPEATS, "filtered_out", "before_start_month", "after_end_month")
+HARMLESS = (*REPEATS, *NOT_POSTED, "balance_line", "filtered_out", "before_start_month", "after_end_month")
 
 
 class FeedSettings(Settings):
@@ -36,8 +35,6 @@ class Volume:
     customers: int = 0
     income_rows: int = 0
     card_rows: int = 0
-    spending_rows: int = 0
-    refund_rows: int = 0
     unlabelled_groups: int = 0
     doubled_groups: int = 0
 
@@ -45,8 +42,7 @@ class Volume:
         return Volume(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
 
-def measure_volume(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> Volume:
-    spending = f"category IN {sql.literals(taxonomy.spending)}"
+def measure_volume(con: sql.Connection, transactions: sql.Table) -> Volume:
     counts = sql.query_row(
         con,
         f"""
@@ -56,8 +52,7 @@ def measure_volume(con: sql.Connection, transactions: sql.Table, taxonomy: Taxon
         )
         SELECT count(*) AS rows, count(DISTINCT customer_id) AS customers,
             count(*) FILTER (category = 'income') AS income_rows,
-            count(*) FILTER (instrument = 'credit_card') AS card_rows, count(*) FILTER ({spending}) AS spending_rows,
-            count(*) FILTER ({spending} AND amount > 0) AS refund_rows,
+            count(*) FILTER (instrument = 'credit_card') AS card_rows,
             (SELECT count(*) FROM equal_rows) AS unlabelled_groups,
             (SELECT count(*) FROM equal_rows WHERE n > 1) AS doubled_groups
         FROM transactions
@@ -81,8 +76,6 @@ def feed_faults(
     if volume.rows == 0:
         return [*faults, "it has no transactions"]
 
-    if rejected.get("repeated_export", 0) > MAX_OVERLAP_SHARE * volume.rows:
-        faults.append(f"{rejected['repeated_export']:,} rows stand in more than one file, like a repeated export")
     doubled = volume.doubled_groups / max(volume.unlabelled_groups, 1)
     doubled_before = [month.doubled_groups / max(month.unlabelled_groups, 1) for month in earlier] or [0]
     if volume.unlabelled_groups >= MIN_ROWS and doubled > MAX_DOUBLED_SHARE + median(doubled_before):
@@ -93,10 +86,4 @@ def feed_faults(
         if usual >= MIN_ROWS and getattr(volume, count) < rules.min_volume_share * usual:
             faults.append(f"its volume is {getattr(volume, count):,} {noun} where {usual:,.0f} are usual")
             break
-
-    # Without categories, reversed purchases are taken for income: many times a month, and little else.
-    mostly_refunds = volume.spending_rows >= MIN_REJECTS and volume.refund_rows > volume.spending_rows / 2
-    mostly_income = volume.income_rows > max(MIN_REJECTS, 0.75 * volume.rows, 5 * volume.customers)
-    if mostly_refunds or mostly_income:
-        faults.append("its signs look reversed: most rows are money in (see spending_is_positive)")
     return faults

@@ -10,11 +10,16 @@ from pydantic import Field, field_validator, model_validator
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
+from nudge_core.ingest.proposal import propose_columns
 from nudge_core.settings import Settings, require_known
 
 BLANKS = " \t\r\n\u00a0"
-TEXT_COLUMNS = ("transaction_id", "order_id", "merchant", "mcc", "channel", "entry_mode", "state", "country")
-TRANSACTION_COLUMNS = ("customer_id", "timestamp", "amount", "category", "instrument", *TEXT_COLUMNS)
+TEXT_COLUMNS = (
+    *("transaction_id", "order_id", "merchant", "mcc", "channel", "entry_mode", "state", "country"),
+    *("description", "account_id"),
+)
+INPUT_COLUMNS = ("customer_id", "timestamp", "amount", "category", "instrument", *TEXT_COLUMNS, "balance")
+TRANSACTION_COLUMNS = (*INPUT_COLUMNS, "feed", "bank_category", "category_source")
 ATTRIBUTES = {
     "birth_date": "DATE",
     "age": "DOUBLE",
@@ -58,8 +63,12 @@ class Source(Settings):
 
 
 class TransactionSource(Source):
-    fields = (*TRANSACTION_COLUMNS, "debit", "credit", "money_in", "currency")
+    """One feed."""
 
+    fields = (*INPUT_COLUMNS, "debit", "credit", "money_in", "currency", "status")
+
+    name: str = Field("1", min_length=1)
+    statuses: dict[str, Literal["posted", "pending", "declined", "cancelled"]] = Field(default_factory=dict)
     categories: dict[str, str] = Field(default_factory=dict)
     spending_is_positive: bool = False
     decimals: int = Field(2, ge=0, le=6)
@@ -103,13 +112,26 @@ def select_fields(source: Source, available: Collection[str], required: Collecti
         if matches:
             found[field] = sql.name(matches[0])
         elif field in required or field in source.columns:
-            raise SourceError(missing_column(field, wanted, available))
+            raise SourceError(missing_column(source, field, available))
     return found
 
 
-def missing_column(field: str, wanted: str, available: Collection[str]) -> str:
-    columns = ", ".join(column for column in available if column != "source_row")
-    return f'there is no column {wanted!r}; name it under `columns` as {field} = "..." (the columns are: {columns})'
+def missing_column(source: Source, field: str, available: Collection[str]) -> str:
+    columns = [column for column in available if column != "source_row"]
+    said = (
+        f"there is no column {source.columns.get(field, field)!r}; "
+        f'name it under `columns` as {field} = "..." (the columns are: {", ".join(columns)})'
+    )
+    proposal = proposed_mapping(source, columns)
+    return f"{said}. Going by the headers, `columns` may need: {proposal}" if proposal else said
+
+
+def proposed_mapping(source: Source, available: Collection[str]) -> str:
+    """Guesses for the fields that have no column yet, among the columns that no field has."""
+    wanted = {field: source.columns.get(field, field) for field in source.fields}
+    used = {field: fold(column) for field, column in wanted.items() if isinstance(column, str)}
+    lacking = [field for field, column in used.items() if column not in map(fold, available)]
+    return propose_columns([column for column in available if fold(column) not in used.values()], lacking)
 
 
 def as_text(column: str, kind: str) -> str:

@@ -28,7 +28,9 @@ def translate(
     """SQL for which of our `labels` each row has. `known` has them by the folded `text` that we recognise."""
     seen = {} if text.startswith("NULL") else _spellings(con, rows, field, text, MAX_CATEGORIES)
     if len(seen) > MAX_CATEGORIES:
-        raise SourceError(f"{field} has over {MAX_CATEGORIES:,} distinct values; is it the right column?")
+        raise SourceError(
+            f"{field.removeprefix('bank_')} has over {MAX_CATEGORIES:,} distinct values; is it the right column?"
+        )
     table = {spelling: known[fold(value)] for spelling, value in seen.items() if value and fold(value) in known}
     return lookup(f"{field}::VARCHAR", table, labels)
 

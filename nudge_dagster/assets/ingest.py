@@ -1,49 +1,46 @@
-"""Staged source rows to `rejected_rows`, `transactions` and `customers`."""
+"""Stored source rows to `rejected_rows`, `transactions` and `customers`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import date
+from functools import partial
 from pathlib import Path
 
-import duckdb
+import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.ingest.customers import known_customers
+from nudge_core.ingest.customers import known_customers, respelled_attributes
 from nudge_core.ingest.feed import USUAL_MONTHS, Volume, measure_volume
-from nudge_core.ingest.mapping import ATTRIBUTES, TEXT_COLUMNS, TRANSACTION_COLUMNS, TransactionSource
-from nudge_core.ingest.transactions import REPEATS, accepted_rows, no_rows, rejected_rows
-from nudge_core.months import label
+from nudge_core.ingest.mapping import ATTRIBUTES, INPUT_COLUMNS, TEXT_COLUMNS
+from nudge_core.ingest.repeats import NO_ROWS, REPEATS, accepted_rows, disagreeing_files, moved_rows, rejected_rows
+from nudge_core.ingest.totals import typical_payment
+from nudge_core.months import shift
 from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import ARCHIVED, Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables, shard_ranges
 from nudge_dagster.pipeline.reader import Reader
-from nudge_dagster.pipeline.scatter import scatter
+from nudge_dagster.pipeline.split import split_by_shard
 from nudge_dagster.pipeline.workspace import Workspace
-from nudge_dagster.sources.parsing import CLEAN
-from nudge_dagster.sources.staging import digests_until
+from nudge_dagster.sources.month import SourceMonth
+from nudge_dagster.sources.staging import Staging, digests_until
 from nudge_dagster.storage.files import digest, parquet_scan
 
 # What one process handles within the default memory limit.
 ROWS_PER_SHARD = 4_000_000
 CUSTOMERS_PER_SHARD = 40_000
-MAX_COPIED_FILES = 31  # one for each day
 
 
 def _source_settings(workspace: Workspace, month: date) -> object:
-    files, key = workspace.staging.files_of(month), label(month)
-    stored = workspace.warehouse.entries(month)
-    entries = [stored.get(name) for name in ("rejected_rows", "transactions")]
-    if (
-        not files
-        and all(e and not workspace.warehouse.damaged(month, e) for e in entries)
-        and stored["transactions"].facts["volume"]["rows"]
-    ):
-        return ARCHIVED
     feed = workspace.config.feed
-    content = [(file.name, file.months[key]["digest"], key in file.cut_short_in) for file in files]
-    return content, feed.model_dump(exclude={"accept"}), month in feed.accept
+    return workspace.staging.month(month).content, feed.model_dump(exclude={"accept"}), month in feed.accept
+
+
+def _rejection_settings(workspace: Workspace, month: date) -> object:
+    earlier = _month_before(workspace.staging, month)
+    return workspace.staging.month(month).content, earlier and earlier.content
 
 
 def shard_count(rows: int, customers: int) -> int:
@@ -51,52 +48,65 @@ def shard_count(rows: int, customers: int) -> int:
     return 1 << math.ceil(math.log2(max(rows / ROWS_PER_SHARD, customers / CUSTOMERS_PER_SHARD, 1)))
 
 
-def _staged_shards(draft: Draft) -> dict[tuple[int, int], list[Path]]:
-    """Choose the month's number of shards, and give each one's staged files."""
-    staging = draft.workspace.staging
-    files = staging.files_of(draft.month)
-    rows, customers = (sum(file.months[label(draft.month)][n] for file in files) for n in ("rows", "customers"))
+def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[tuple[int, int], list[Path]]]:
+    """Choose the month's number of shards, and give each one's files."""
+    source = draft.workspace.staging.month(draft.month)
+    draft.workspace.staging.require_intact(source)
+    rows, customers = (sum(getattr(part.totals, n) for part in source.parts) for n in ("rows", "customers"))
     draft.shards = shard_ranges(draft.config.scale.shards or shard_count(rows, customers))
-    return scatter(draft, "transactions", staging.paths(files, draft.month))
+    return source, split_by_shard(draft, "transactions", source.paths)
 
 
-def _staged_rows(shard: Reader, paths: list[Path], source: TransactionSource) -> duckdb.DuckDBPyRelation:
-    return shard.con.sql(f"FROM {parquet_scan(paths)}" if paths else no_rows(source))
+def _month_before(staging: Staging, month: date) -> SourceMonth | None:
+    """Where a row of `month` might have been already, under its id."""
+    has_ids = any("transaction_id" in part.staged.how for part in staging.month(month).parts)
+    return staging.month(shift(month, -1)) if has_ids and month > staging.project.config.start_month else None
+
+
+def set_aside(con: sql.Connection, staging: Staging, month: date) -> Callable[[sql.Connection, sql.Table], pa.Table]:
+    """What finds the rejected among some of the month's rows. It can be sent to a worker."""
+    source, earlier = staging.month(month), _month_before(staging, month)
+    if earlier:
+        staging.require_intact(earlier)
+    moved = moved_rows(con, source.rows(con), earlier.rows(con)) if earlier else NO_ROWS
+    return partial(rejected_rows, typical_amount=typical_payment(part.totals for part in source.own), moved=moved)
 
 
 def _rejected_rows(draft: Draft) -> Facts:
-    staged, source = _staged_shards(draft), draft.config.transactions
-    repeats_are_real = draft.month in draft.config.feed.accept
-    draft.save_shards(
-        lambda s: {"rejected_rows": rejected_rows(s.con, _staged_rows(s, staged[s.buckets], source), repeats_are_real)}
-    )
-    reasons = draft.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason")
-    return {"reasons": dict(reasons.fetchall())}
+    (source, split), find = _split_sources(draft), set_aside(draft.con, draft.workspace.staging, draft.month)
+    draft.save_shards(lambda s: {"rejected_rows": find(s.con, source.rows(s.con, split[s.buckets]))})
+    reasons = dict(draft.everyone.table("rejected_rows").aggregate("reason, count(*)").order("reason").fetchall())
+    if "repeated_export" not in reasons:
+        return {"reasons": reasons}
+    found = draft.each_shard(lambda s: disagreeing_files(s.con, source.rows(s.con, split[s.buckets])))
+    return {"reasons": reasons, "disagreeing_files": sorted({name for names in found for name in names})}
 
 
 def _transactions(draft: Draft) -> Facts:
-    staged, source, taxonomy = _staged_shards(draft), draft.config.transactions, draft.config.taxonomy
+    source, split = _split_sources(draft)
 
     def accept(shard: Reader) -> Tables:
-        """Writing a month's rows again is the costliest step of all, and only a repeated row calls for it."""
-        paths, rejected = staged[shard.buckets], shard.table("rejected_rows")
-        clean = [path for path in paths if path.parent.name == CLEAN]
-        if 0 < len(clean) <= MAX_COPIED_FILES and not len(rejected.filter(f"reason IN {sql.literals(REPEATS)}")):
+        """Writing a month's rows again is the costliest step of all, so files that would serve are only copied."""
+        paths, rejected = split[shard.buckets], shard.table("rejected_rows")
+        clean = source.clean_paths(paths)
+        if clean and not len(rejected.filter(f"reason IN {sql.literals([*REPEATS, 'impossible_amount'])}")):
             return {"transactions": clean}
-        return {"transactions": accepted_rows(_staged_rows(shard, paths, source), rejected)}
+        return {"transactions": accepted_rows(source.rows(shard.con, paths), rejected)}
 
     draft.save_shards(accept)
-    volume = sum(draft.each_shard(lambda s: measure_volume(s.con, s.table("transactions"), taxonomy)), Volume())
+    volume = sum(draft.each_shard(lambda s: measure_volume(s.con, s.table("transactions"))), Volume())
     earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in draft.entries.items() if asset == "transactions"}
     draft.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, draft.month: volume.rows}))
-    files = draft.workspace.staging.files_of(draft.month)
-    absent = [c for c in TRANSACTION_COLUMNS if c not in TEXT_COLUMNS[:2] and not any(c in file.how for file in files)]
+    given = {field for part in source.parts for field in part.staged.how}
+    is_known = not any(part.staged.is_adopted for part in source.parts)
+    absent = [column for column in INPUT_COLUMNS if column not in {*given, "amount", *TEXT_COLUMNS[:2]} and is_known]
     return {
         "shards": len(draft.shards),
         "volume": asdict(volume),
         "money_in": float(checks.total(draft, "transactions", "sum(greatest(amount, 0))")),
         "money_out": float(checks.total(draft, "transactions", "-sum(least(amount, 0))")),
-        "absent_columns": ", ".join(column for column in absent if column != "amount"),
+        "absent_columns": ", ".join(absent),
+        "sources": sorted(part.totals.digest for part in source.parts),
     }
 
 
@@ -106,7 +116,11 @@ def _customer_settings(workspace: Workspace, month: date) -> object:
 
 def _customers(draft: Draft) -> Facts:
     month, staging, warehouse = draft.month, draft.workspace.staging, draft.workspace.warehouse
-    staged = scatter(draft, "customers", staging.paths(staging.customers))
+    files, everyone = [path for file in staging.customers for path in staging.paths(file)], draft.everyone
+    staged = split_by_shard(draft, "customers", files)
+    # An id that lost its zeros hashes to another shard, so it is looked for among everyone.
+    known = [table for table in (everyone.table("transactions"), everyone.earlier("customers")) if table is not None]
+    respelled = respelled_attributes(draft.con, draft.con.sql(f"FROM {parquet_scan(files)}"), *known) if files else None
     mapping = digest(draft.config.customers)
     # An undated file describes people as they are today, so a month keeps what it was first made with.
     stored = warehouse.entries(month).get("customers")
@@ -123,7 +137,9 @@ def _customers(draft: Draft) -> Facts:
         kept = shard.con.sql(shard.scan(frozen)) if frozen else None
         transactions = shard.table("transactions")
         return {
-            "customers": known_customers(shard.con, month, transactions, shard.earlier("customers"), attributes, kept)
+            "customers": known_customers(
+                shard.con, month, transactions, shard.earlier("customers"), attributes, kept, respelled
+            )
         }
 
     draft.save_shards(make)
@@ -143,7 +159,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "ingest",
             "Source rows that aren't transactions, each with its file, row and reason.",
             _rejected_rows,
-            settings=_source_settings,
+            settings=_rejection_settings,
         ),
         MonthlyAsset(
             "transactions",

@@ -144,6 +144,16 @@ def deliver(month: date | None, file_format: str | None, config: Path | None) ->
 
 
 @main.command()
+@click.argument("file")
+@config_option
+def withdraw(file: str, config: Path | None) -> None:
+    """Remove the stored rows of a source file. Moving the file away doesn't."""
+    from nudge_dagster.cli.withdraw import withdraw_file
+
+    withdraw_file(config, file)
+
+
+@main.command()
 @click.argument("customer")
 @config_option
 def forget(customer: str, config: Path | None) -> None:

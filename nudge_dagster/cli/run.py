@@ -127,6 +127,7 @@ def _summary(project: Project, month: date) -> list[str]:
         f"{sum(alerts['by_status'].values()):,} alerts fired, {alerts['by_status'].get('selected', 0):,} selected."
     ]
     absent = ingested["absent_columns"].split(", ")
+    absent = absent if "description" in absent else [column for column in absent if column != "merchant"]
     skipped = [f"{what} (no {column} column)" for column, what in SKIPPED_WITHOUT.items() if column in absent]
     if not entries["anomaly_scores"].facts["customers_with_income"]:
         skipped.append("the rules about income (no income)")

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from nudge_dagster.pipeline.workspace import Workspace
 
 Facts = dict[str, Any]
-# What `settings` returns for a month whose source files are gone: the stored month then stands as it is.
-ARCHIVED = object()
 
 
 @dataclass(frozen=True)

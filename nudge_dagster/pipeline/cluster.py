@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from nudge_core.errors import ClusterError
-from nudge_core.numeric.threads import in_threads
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 60
@@ -19,9 +19,7 @@ class Mapper:
 
     client: Any = None
 
-    def map(self, task: Callable[[Any], Any], items: Sequence[Any], is_threadsafe: bool = False) -> list[Any]:
-        if self.client is None and is_threadsafe:
-            return in_threads(task, items)
+    def map(self, task: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if self.client is None:
             return [task(item) for item in items]
         from distributed import KilledWorker, wait
@@ -67,5 +65,9 @@ def open_mapper(scheduler: str | None, shared: Path) -> Iterator[Mapper]:
         if not all(client.run(Path.is_dir, shared).values()):
             raise ClusterError(
                 f"A Dask worker can't see {shared.parent}. Workers must share that folder, at that path."
+            )
+        if others := set(client.run(version, "nudge").values()) - {version("nudge")}:
+            raise ClusterError(
+                f"A Dask worker runs nudge {min(others)}, and this is {version('nudge')}. Install the same."
             )
         yield Mapper(client)

@@ -9,7 +9,7 @@ from datetime import date
 
 from nudge_core.errors import MissingInputError, NudgeError
 from nudge_core.months import describe, month_range
-from nudge_dagster.pipeline.asset import ARCHIVED, MonthlyAsset, Need
+from nudge_dagster.pipeline.asset import MonthlyAsset, Need
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.files import CODE_VERSION, digest
 from nudge_dagster.storage.warehouse import Entry
@@ -39,7 +39,7 @@ class Freshness:
         if entry is None or warehouse.damaged(month, entry):
             return None
         try:
-            return entry if self.stamp(asset, month) in (entry.stamp, None) else None
+            return entry if self.stamp(asset, month) == entry.stamp else None
         except NudgeError:  # making the month again raises it, for the user to see
             return None
 
@@ -67,11 +67,8 @@ class Freshness:
             f"{describe(months)}. Materialize those first, or run `nudge run`."
         )
 
-    def stamp(self, asset: MonthlyAsset, month: date) -> str | None:
-        """None for a month whose sources are archived."""
+    def stamp(self, asset: MonthlyAsset, month: date) -> str:
         settings = asset.settings(self.workspace, month)
-        if settings is ARCHIVED:
-            return None
         inputs = [entry and entry.stamp for need, _, entry in self._needed(asset, month) if need.stamped]
         config = self.workspace.config
         shared = (config.start_month, config.window_months, config.sample_size, config.seed, config.taxonomy)

@@ -61,12 +61,11 @@ def make_months(
                 try:
                     with storage_errors(warehouse.root):
                         freshness.require_inputs(asset, month)
-                        if stamp := freshness.stamp(asset, month):
-                            draft = Draft(workspace, asset.name, month, freshness.inputs(asset, month), cache)
-                            with draft.con:
-                                entry = _make(draft, stamp, outcome)
-                            warehouse.publish(month, asset.name, entry)
-                            freshness.record(asset.name, month, entry)
+                        draft = Draft(workspace, asset.name, month, freshness.inputs(asset, month), cache)
+                        with draft.con:
+                            entry = _make(draft, freshness.stamp(asset, month), outcome)
+                        warehouse.publish(month, asset.name, entry)
+                        freshness.record(asset.name, month, entry)
                         outcome.entry = freshness.current(asset.name, month)
                 except Exception as error:  # handed to the caller, who fails the run with it
                     outcome.error = error

@@ -14,9 +14,10 @@ from nudge_core.errors import WarehouseError
 from nudge_dagster.config import Project
 from nudge_dagster.delivery.ledger import Ledger
 from nudge_dagster.pipeline.cluster import Mapper, open_mapper
+from nudge_dagster.sources.catalog import Staged
 from nudge_dagster.sources.opt_outs import read_opt_outs
-from nudge_dagster.sources.parsing import Staged
-from nudge_dagster.sources.staging import SourceFile, Staging
+from nudge_dagster.sources.parsing import SourceFile
+from nudge_dagster.sources.staging import Staging
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.views import publish_views
@@ -37,7 +38,7 @@ class Workspace:
         self.project, self.config, self.warehouse, self.progress = project, project.config, warehouse, progress
         self._resources = resources
         self.con = resources.enter_context(open_engine(warehouse.scratch, self.config.scale.memory_limit))
-        self.staging = Staging(project, self.con, warehouse.root / "staged", progress, self._on_cluster)
+        self.staging = Staging(project, self.con, warehouse, progress, self._on_cluster)
         self.ledger = Ledger(project.records)
         self.splits: dict[str, tuple[object, dict[tuple[int, int], list[Path]]]] = {}
 
@@ -87,6 +88,7 @@ def open_workspace(
         workspace = Workspace(project, warehouse, resources, progress)
         try:
             yield workspace
+            workspace.staging.drop_restated()
         finally:
             workspace.publish_views()
             warehouse.publish_reports()

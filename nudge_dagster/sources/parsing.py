@@ -1,69 +1,106 @@
 """One source file to typed Parquet, with a summary of each month in it."""
 
-from dataclasses import dataclass, field
-from datetime import date
+import shutil
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.customers import type_customers
-from nudge_core.ingest.mapping import ATTRIBUTES, TRANSACTION_COLUMNS
+from nudge_core.ingest.mapping import ATTRIBUTES, Source, TransactionSource, proposed_mapping
+from nudge_core.ingest.totals import Totals, month_totals
 from nudge_core.ingest.transactions import type_transactions
 from nudge_core.months import label
 from nudge_dagster.config import Project
-from nudge_dagster.sources.files import open_source
+from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
+from nudge_dagster.sources.files import open_source, reading
+from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.files import parquet_scan
-
-MAX_NAMES = 20
-UNDATED = "undated"
-# The folder of rows that have no reason against them. Its files can be stored as `transactions` without rewriting.
-CLEAN = "is_clean=true"
+from nudge_dagster.storage.warehouse import StoredFile
 
 
 @dataclass(frozen=True)
-class Staged:
-    """One source file. `months` has each month's digest and counts, and `sizes` the files that hold its rows."""
+class SourceFile:
+    """All that any process needs to read a file into `folder`. `staged` has what is known before that."""
 
-    name: str
-    folder: str
-    layout: str = ""
-    how: dict[str, str] = field(default_factory=dict)
-    months: dict[str, dict[str, Any]] = field(default_factory=dict)
-    cut_short_in: list[str] = field(default_factory=list)
-    sizes: dict[str, int] = field(default_factory=dict)
-    error: str | None = None
+    project: Project
+    source: Source
+    path: Path
+    folder: Path
+    staged: Staged
+
+    def stage(self, con: sql.Connection) -> Staged:
+        shutil.rmtree(self.folder, ignore_errors=True)  # a lost worker's attempt
+        self.folder.mkdir(parents=True)
+        parse = _parse_transactions if isinstance(self.source, TransactionSource) else _parse_customers
+        try:
+            with reading(self.staged.name), sql.cursor(con) as own:
+                staged = parse(own, self)
+        except SourceError as error:
+            shutil.rmtree(self.folder)
+            return replace(self.staged, error=str(error))
+        # After the digests are taken, so that erasing someone doesn't make the whole history look changed.
+        return without_erased(con, self.folder, listed(self.folder, staged), ErasureList(self.project.records))
 
 
-def _copy(con: sql.Connection, folder: Path, name: str, text: str, options: str, **tables: sql.Table) -> str | None:
-    """Write the rows, and give SQL that reads them back; None if there were none."""
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+def _stored(folder: Path, path: Path) -> StoredFile:
+    name = path.relative_to(folder).as_posix()
+    month = name.removeprefix("month=")[:7] if name.startswith("month=") else ""
+    return replace(StoredFile.of(month, path, pq.read_metadata(path).num_rows), name=name)
+
+
+def listed(folder: Path, staged: Staged) -> Staged:
+    return replace(staged, files=[_stored(folder, path) for path in sorted(folder.rglob("*.parquet"))])
+
+
+def without_erased(con: sql.Connection, folder: Path, staged: Staged, erased: ErasureList) -> Staged:
+    """Files that had someone erased are written again under new names. A damaged one can't be searched, and goes."""
+    files = []
+    for file in staged.files:
+        path = folder / file.name
+        if file.is_intact(path):
+            clean = path.with_name(f"{uuid4().hex}.parquet")
+            files.append(_stored(folder, clean) if erased.copy_without(con, path, clean) else file)
+        else:
+            files.append(replace(file, name=f"erased/{file.name}"))
+    return replace(staged, files=files)
+
+
+def write_rows(con: sql.Connection, folder: Path, text: str, only: str | None, **tables: sql.Table) -> str | None:
+    """Write rows that have a `month` and a `reason`, and give SQL that reads them back; None if there were none.
+
+    Splitting them costs a fifth more, so `only` names the path where they all go to one.
+    """
+    if only:
+        (folder / only).parent.mkdir(parents=True, exist_ok=True)
+        copy = f"COPY ({text}) TO {sql.literal(str(folder / only))} (FORMAT parquet)"
+    else:
+        copy = f"""COPY (SELECT *, reason IS NULL AS is_clean FROM ({text})) TO {sql.literal(str(folder))}
+            (FORMAT parquet, PARTITION_BY (month, is_clean), WRITE_PARTITION_COLUMNS true)"""
     with sql.bound(con, **tables):
-        con.execute(f"COPY ({text}) TO {sql.literal(str(folder / name))} (FORMAT parquet{options})")
+        con.execute(copy)
     files = sorted(folder.rglob("*.parquet"))
     return parquet_scan(files) if files else None
 
 
-def _by_month(con: sql.Connection, text: str) -> dict[str, dict[str, Any]]:
-    return {row.pop("month"): row for row in sql.query(con, text).to_pylist()}
-
-
-def parse_transactions(con: sql.Connection, project: Project, name: str, path: Path, folder: Path) -> Staged:
-    """Every row of the file ends up in one month, with a reason if it isn't a transaction of that month."""
-    config = project.config
-    table, queried = open_source(con, project.root, path, config.transactions)
-    typed = type_transactions(con, queried, config.transactions, config.taxonomy, config.timezone)
+def _parse_transactions(con: sql.Connection, file: SourceFile) -> Staged:
+    """Every row of the file ends up in one month, with a reason if it isn't a transaction."""
+    config, source = file.project.config, file.source
+    assert isinstance(source, TransactionSource)
+    table, queried = open_source(con, file.project.root, file.path, source)
+    typed = type_transactions(con, queried, source, config.taxonomy, config.timezone)
     tables = {"typed": typed.rows, "malformed": pa.table({"source_row": pa.array(table.malformed, pa.int64())})}
     parts = ["SELECT * FROM typed", "SELECT source_row, 'malformed_row' AS reason FROM malformed"]
-    if config.transactions.query:
+    if source.query:
         tables["unqueried"] = table.rows
         parts.append("SELECT source_row, 'filtered_out' AS reason FROM unqueried ANTI JOIN typed USING (source_row)")
     everything = " UNION ALL BY NAME ".join(parts)
 
-    start, end = sql.literal(config.start_month), sql.literal(config.end_month or date.max)
     month = """date_trunc('month', "timestamp")::DATE"""
     survey = f"""SELECT count(*) - count("timestamp") AS undated, count(reason) AS refused,
         min({month}) AS first, max({month}) AS last FROM ({everything})"""
@@ -71,45 +108,31 @@ def parse_transactions(con: sql.Connection, project: Project, name: str, path: P
     if seen["undated"]:
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
-        month = f"coalesce({', '.join(nearest)}, {start})"
-    source_file = f"{sql.literal(name)}::{sql.enum([name])}"
-    rows = f"""
-        SELECT least(greatest(dated_in, {start}), {end}) AS month, {source_file} AS source_file,
-            * EXCLUDE (dated_in, reason),
-            CASE WHEN dated_in < {start} THEN 'before_start_month' WHEN dated_in > {end} THEN 'after_end_month'
-                ELSE reason END AS reason
-        FROM (SELECT *, {month} AS dated_in FROM ({everything}))"""
-    only = seen["first"] if seen["first"] == seen["last"] and not seen["refused"] else None
-    if only and config.start_month <= only <= (config.end_month or only):  # splitting rows costs a fifth more
-        scan = _copy(con, folder, f"month={only}/{CLEAN}/rows.parquet", rows, "", **tables)
-    else:
-        split = ", PARTITION_BY (month, is_clean), WRITE_PARTITION_COLUMNS true"
-        scan = _copy(con, folder, "", f"SELECT *, reason IS NULL AS is_clean FROM ({rows})", split, **tables)
+        month = f"coalesce({', '.join(nearest)}, DATE '{NO_MONTH}-01')"
+    own = f"{sql.literal(file.staged.id)}::{sql.enum([file.staged.id])}"
+    is_plain = seen["first"] and seen["first"] == seen["last"] and not seen["refused"]
+    only = f"month={seen['first']}/{CLEAN}/rows.parquet" if is_plain else None
+    scan = write_rows(
+        con, file.folder, f"SELECT {month} AS month, {own} AS source_id, * FROM ({everything})", only, **tables
+    )
+    staged = replace(
+        file.staged,
+        layout=table.layout,
+        how=typed.how,
+        proposal=proposed_mapping(
+            source, [c for c in queried.columns if sql.name(c) not in "".join(typed.how.values())]
+        ),
+        statuses=typed.statuses,
+        decimals=typed.rows.limit(0).to_arrow_table()["amount"].type.scale,
+    )
     if scan is None:
-        return Staged(name, folder.name, table.layout, typed.how)
-    if config.transactions.query:
+        return staged
+    if source.query:
         repeats = f"SELECT source_row FROM {scan} GROUP BY source_row HAVING count(*) > 1 ORDER BY source_row LIMIT 1"
         for (row,) in con.sql(repeats).fetchall():
             raise SourceError(f"the query gives row {row} more than once, so its money would be counted twice")
     cut_short_in = _months_cut_short(con, scan) if table.is_cut_short else []
-    return Staged(name, folder.name, table.layout, typed.how, _month_totals(con, scan), cut_short_in)
-
-
-def _month_totals(con: sql.Connection, scan: str) -> dict[str, dict[str, Any]]:
-    """The digest is a sum, so that the order of a file's rows doesn't change it."""
-    content = ", ".join(map(sql.name, TRANSACTION_COLUMNS))
-    return _by_month(
-        con,
-        f"""
-        SELECT strftime(month, '%Y-%m') AS month, count(*) AS rows, approx_count_distinct(customer_id) AS customers,
-            count(*) FILTER (date_trunc('month', "timestamp") = month) AS in_month,
-            sum(hash({content}, currency, unmapped, reason, if(reason IS NULL, 0, source_row)))::VARCHAR AS digest,
-            list_sort(list(DISTINCT currency) FILTER (currency NOTNULL AND reason IS NULL))[:{MAX_NAMES}] AS currencies,
-            list_sort(list(DISTINCT left(unmapped, 40)) FILTER (unmapped NOTNULL AND reason IS NULL))[:{MAX_NAMES}]
-                AS unmapped
-        FROM {scan} AS staged GROUP BY staged.month ORDER BY staged.month
-        """,
-    )
+    return replace(staged, months=month_totals(con, con.sql(f"FROM {scan}")), cut_short_in=cut_short_in)
 
 
 def _months_cut_short(con: sql.Connection, scan: str) -> list[str]:
@@ -121,15 +144,16 @@ def _months_cut_short(con: sql.Connection, scan: str) -> list[str]:
     return [label(month) for month, _, _ in (spans[-1:] if is_ordered else spans)]
 
 
-def parse_customers(con: sql.Connection, project: Project, name: str, path: Path, folder: Path) -> Staged:
-    source = project.config.customers
+def _parse_customers(con: sql.Connection, file: SourceFile) -> Staged:
+    source = file.project.config.customers
     assert source is not None
-    table, queried = open_source(con, project.root, path, source)
+    table, queried = open_source(con, file.project.root, file.path, source)
     table.require_well_formed()
     typed = type_customers(con, queried, source)
-    scan = _copy(con, folder, "rows.parquet", "FROM typed", "", typed=typed.rows)
+    scan = write_rows(con, file.folder, "FROM typed", "rows.parquet", typed=typed.rows)
     totals = f"""
-        SELECT coalesce(strftime(as_of, '%Y-%m'), '{UNDATED}') AS month, count(*) AS rows,
-            sum(hash(customer_id, as_of, {", ".join(ATTRIBUTES)}))::VARCHAR AS digest
+        SELECT coalesce(strftime(as_of, '%Y-%m'), '{NO_MONTH}') AS month, count(*),
+            sum(hash(customer_id, as_of, {", ".join(ATTRIBUTES)}))::VARCHAR
         FROM {scan} GROUP BY month"""
-    return Staged(name, folder.name, table.layout, typed.how, _by_month(con, totals) if scan else {})
+    months = {month: Totals(rows, digest) for month, rows, digest in con.sql(totals).fetchall()}
+    return replace(file.staged, layout=table.layout, how=typed.how, months=months)

@@ -14,7 +14,6 @@ from nudge_core.numeric.coded import Coded
 
 ROW_GROUP = 245_760
 ALL_DIFFERENT = ("transaction_id", "source_row", "timestamp")
-NEVER_ENUMS = ("customer_id", "merchant", "order_id")
 
 
 def read_column(path: Path, column: str) -> Iterator[pa.Array]:
@@ -30,11 +29,6 @@ def read_column(path: Path, column: str) -> Iterator[pa.Array]:
         if is_coded and any(chunk.dictionary.index("").as_py() >= 0 for chunk in rows.chunks):
             rows = plain.read_row_group(group, [column], use_threads=False)[0].dictionary_encode()
         yield from rows.chunks
-
-
-def open_parquet(path: Path) -> pq.ParquetFile:
-    stored = pq.read_metadata(path)
-    return pq.ParquetFile(path, metadata=stored, read_dictionary=set(NEVER_ENUMS) & set(stored.schema.names))
 
 
 class ArrowWriter(pq.ParquetWriter):

@@ -11,7 +11,7 @@ from nudge_core.errors import WarehouseError
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
 from nudge_core.numeric.arrays import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A file that was stored as it was staged also has the columns of parsing, such as the row's number in its source.
 SHOWN_COLUMNS = {"transactions": ("month", *TRANSACTION_COLUMNS)}
 

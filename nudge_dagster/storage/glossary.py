@@ -5,6 +5,8 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
+from nudge_core.anomalies.detectors import DETECTORS
+
 
 @cache
 def _glossary() -> dict[str, dict[str, str]]:
@@ -12,6 +14,8 @@ def _glossary() -> dict[str, dict[str, str]]:
     for file in sorted((files(__package__) / "columns").iterdir(), key=lambda file: file.name):
         for section, entries in tomllib.loads(file.read_text("utf-8")).items():
             merged.setdefault(section, {}).update(entries)
+    for detector in DETECTORS.values():
+        merged["common"] |= detector.columns
     return merged
 
 

@@ -45,6 +45,13 @@ class StoredFile:
         stat = path.stat()
         return cls(part, path.name, stat.st_size, stat.st_mtime_ns, checksum(path), rows, buckets)
 
+    def is_intact(self, path: Path) -> bool:
+        """A file whose size and time are as recorded is taken on trust."""
+        if not path.exists():
+            return False
+        stat = path.stat()
+        return (stat.st_size, stat.st_mtime_ns) == (self.size, self.modified_ns) or checksum(path) == self.checksum
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -69,6 +76,7 @@ class Warehouse:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.database = root / "nudge.duckdb"
+        self.sources = root / "sources"
         self.scratch = root / "scratch"
         self._manifests: dict[date, dict[str, Entry]] = {}
 
@@ -112,8 +120,7 @@ class Warehouse:
             self._manifests[month] = self._read(month_folder(self.root, month) / "manifest.json")
         return self._manifests[month]
 
-    @staticmethod
-    def _read(path: Path) -> dict[str, Entry]:
+    def _read(self, path: Path) -> dict[str, Entry]:
         if not path.exists():
             return {}
         try:
@@ -128,25 +135,23 @@ class Warehouse:
                 for asset, entry in manifest["assets"].items()
             }
         except ValueError, KeyError, TypeError:
-            raise WarehouseError(f"{path} is damaged. Delete it, and `nudge run` will rebuild that month.") from None
+            advice = (
+                f"Without one, move it away: `nudge run` makes the month again from {self.sources}."
+                if (self.sources / "catalog.json").exists()
+                else "Keep the files beside it: if the month's sources are archived, they are its only rows."
+            )
+            raise WarehouseError(f"{path} is damaged. Restore it from a backup. {advice}") from None
 
     def path(self, month: date, file: StoredFile) -> Path:
         return month_folder(self.root, month) / file.name
 
     def damaged(self, month: date, entry: Entry) -> list[Path]:
-        """Files that are gone or changed. One whose size and time are as recorded is taken on trust."""
-        found = []
-        for file in entry.files:
-            path = self.path(month, file)
-            stat = path.stat() if path.exists() else None
-            is_untouched = stat and (stat.st_size, stat.st_mtime_ns) == (file.size, file.modified_ns)
-            if not is_untouched and (stat is None or checksum(path) != file.checksum):
-                found.append(path)
-        return found
+        """Files that are gone or changed."""
+        return [path for file in entry.files if not file.is_intact(path := self.path(month, file))]
 
-    def require_intact(self, month: date, entry: Entry) -> None:
+    def require_intact(self, month: date, entry: Entry, advice: str = "`nudge run` rebuilds it.") -> None:
         if damaged := self.damaged(month, entry):
-            raise WarehouseError(f"{damaged[0]} is damaged or gone. `nudge run` rebuilds it.")
+            raise WarehouseError(f"{damaged[0]} is damaged or gone. {advice}")
 
     def publish(self, month: date, asset: str, entry: Entry | None) -> None:
         """Switch an asset's month to `entry`, or withdraw it."""
@@ -172,6 +177,8 @@ class Warehouse:
     def clean(self, grace_seconds: float) -> None:
         """Delete what no manifest names, once readers have had time to finish with it."""
         for folder in self.root.glob("months/*/"):
+            if not ((folder / "manifest.json").exists() or (self.sources / "catalog.json").exists()):
+                continue  # a month of format 1 that has lost its manifest may have no other copy
             named = {file.name for entry in self.entries(parse_month(folder.name)).values() for file in entry.files}
             for path in folder.iterdir():
                 if path.name not in {*named, "manifest.json"} and time.time() - path.stat().st_mtime >= grace_seconds:

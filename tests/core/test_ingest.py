@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from nudge_core.errors import SourceError
 from nudge_core.ingest.feed import FeedSettings, Volume, feed_faults
-from nudge_core.ingest.transactions import accepted_rows, rejected_rows
+from nudge_core.ingest.repeats import accepted_rows, rejected_rows
 from tests.core.frames import typed
 
 
@@ -94,7 +94,7 @@ def test_categories_come_from_the_mapping_then_the_mcc_then_the_sign(con):
     columns = ("customer_id", "timestamp", "category", "amount", "mcc")
     found = typed(con, [("a", date(2025, 1, 1), *row) for row in rows], columns, categories={"rent": "home"})
     assert found["category"].to_pylist() == ["food", "home", "food", "unclassified", "income", "personal"]
-    assert found["unmapped"].to_pylist() == [None] * 5 + ["?"]
+    assert found["category_source"].to_pylist() == ["label", "label", "mcc", "sign", "sign", "mcc"]
     assert found["mcc"].to_pylist()[-1] == "0742"
 
 
@@ -123,7 +123,9 @@ def test_every_row_is_accepted_or_rejected_whatever_their_order(con, rows, rando
 
     accepted, rejected = split(rows)
     valid = [row for row in rows if row[0] and row[1] != "soon" and row[2] != "x"]
-    assert len(accepted) == len({(row[0], row[3]) for row in valid if row[3]}) + sum(not row[3] for row in valid)
+    assert len(accepted) == len({(row[0], row[2], row[3]) for row in valid if row[3]}) + sum(
+        not row[3] for row in valid
+    )
     assert len(accepted) + len(rejected) == len(rows)
     money = sum(row[2] for row in accepted) + sum(filter(None, rejected["amount"].to_pylist()))
     assert money == sum(Decimal(row[2]) for row in rows if row[2] != "x")
@@ -137,7 +139,7 @@ def test_equal_rows_are_real_in_one_file_and_a_repeat_in_another(con):
     assert [(row["source_file"], row["reason"]) for row in rejected] == [("b.csv", "repeated_export")]
 
 
-USUAL = Volume(rows=1000, customers=100, income_rows=100, card_rows=400, spending_rows=900, unlabelled_groups=1000)
+USUAL = Volume(rows=1000, customers=100, income_rows=100, card_rows=400, unlabelled_groups=1000)
 
 
 @pytest.mark.parametrize(
@@ -147,8 +149,6 @@ USUAL = Volume(rows=1000, customers=100, income_rows=100, card_rows=400, spendin
         ({"income_rows": 3}, {}, [], "3 income rows"),
         ({"card_rows": 0}, {}, [], "0 card rows"),
         ({"doubled_groups": 900}, {}, [], "repeated export"),
-        ({"refund_rows": 880}, {}, [], "signs look reversed"),
-        ({"income_rows": 900}, {}, [], "signs look reversed"),
         ({}, {"bad_amount": 60}, [], "60 bad_amount"),
         ({}, {}, ["USD", "BRL"], "(BRL, USD)"),
     ],

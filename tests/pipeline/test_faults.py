@@ -80,7 +80,7 @@ def test_a_damaged_file_is_named_and_rebuilt(reference, project):
 
 def test_a_newer_format_is_refused_by_name_and_left_alone(project):
     manifest = project / "warehouse" / "months" / "2025-02" / "manifest.json"
-    manifest.write_text(json.dumps({"format": 2}))
+    manifest.write_text(json.dumps({"format": 99}))
     before = stored_files(project)
-    assert "format version 2" in nudge(project, "run", succeeds=False)
+    assert "format version 99" in nudge(project, "run", succeeds=False)
     assert stored_files(project) == before

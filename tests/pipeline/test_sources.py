@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import resource
 import subprocess
 import zipfile
@@ -14,7 +15,6 @@ import pytest
 from benchmarks.projects import materialize
 from nudge_dagster.config import load_project
 from nudge_dagster.pipeline.workspace import open_workspace
-from nudge_dagster.storage.files import parquet_scan
 from tests.pipeline.projects import NUDGE, nudge, rows
 
 CLEAN = """\
@@ -92,14 +92,14 @@ def project_with(folder, files, settings=""):
 
 def staged(folder, columns):
     with open_workspace(load_project(folder)) as workspace:
-        paths = workspace.staging.paths(workspace.staging.files_of(date(2025, 1, 1)))
-        return workspace.con.sql(f'SELECT {columns} FROM {parquet_scan(paths)} ORDER BY "timestamp", source_row').df()
+        rows = workspace.staging.month(date(2025, 1, 1)).rows(workspace.con)
+        return rows.order('"timestamp", source_row').project(f"{columns}").df()
 
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_every_variant_reads_like_the_clean_file(name, tmp_path):
     found = staged(project_with(tmp_path, {name: VARIANTS[name]}), ", ".join(f'"{column}"' for column in FRAME))
-    pd.testing.assert_frame_equal(found, FRAME, check_dtype=False)
+    pd.testing.assert_frame_equal(found.astype({"category": str}), FRAME, check_dtype=False)
 
 
 def test_a_query_joins_and_what_it_drops_is_accounted_for(tmp_path):
@@ -130,7 +130,18 @@ def month_of(month, rows=100, sign="-"):
         ),
         ({"a.csv.gz": gzip.compress(month_of(1).encode())[:-20]}, "a.csv.gz can't be read"),
         ({"a.parquet": FRAME.to_parquet()[:-30]}, "a.parquet can't be read"),
-        ({"a.csv": month_of(1), "copy.csv": month_of(1)}, "100 rows stand in more than one file"),
+        ({"a.csv": month_of(1), "b.csv": month_of(1).replace("-17.50", "-71.50")}, "in/a.csv and in/b.csv are exports"),
+        ({"a.csv": month_of(1), "b.csv": month_of(2).replace(".50", "57")}, "in/b.csv look like cents"),
+        ({"a.csv": month_of(1), "b.csv": month_of(2).replace(".50", "000.50")}, "in/b.csv are 1e+03 times the usual"),
+        ({"a.csv": month_of(1), "b.csv": month_of(2).replace("-02-2", "-02-1")}, "no rows from day 20 to day 28"),
+        ({"a.csv": re.sub("-01-..", lambda day: f"-01-0{int(day[0][-2:]) % 9 + 1}", month_of(1))}, "to day 31"),
+        ({"a.csv": month_of(1), "cards.csv": month_of(1, rows=12, sign="")}, "signs look reversed in in/cards.csv"),
+        ({"a.csv": "customer_id,timestamp,amount,kind\nc,2025-01-02,1,C\nc,2025-01-02,2,D\n"}, 'money_in = "kind"'),
+        ({"a.csv": "customer_id,timestamp,amount,status\nc,2025-01-02,-1,Limbo\n"}, "'Limbo' on row 2 is unknown"),
+        (
+            {"a.csv": "Cod Cliente,dtLançamento,Valor\nc,2025-01-02,-1\n"},
+            'timestamp = "dtLançamento", amount = "Valor"',
+        ),
         ({"a.csv": month_of(1) + month_of(1)}, "100% of its distinct rows stand more than once"),
         ({"a.csv": month_of(1), "b.csv": month_of(2, rows=19)}, "2025-02 is stopped"),
         ({"a.csv": month_of(1), "b.csv": month_of(3)}, "2025-02 is stopped before any alert: it has no transactions"),

@@ -1,0 +1,123 @@
+"""Bringing the catalog up to date with the files: reading what is new or changed, and keeping what is gone."""
+
+import hashlib
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
+
+from nudge_core import sql
+from nudge_core.errors import SourceError
+from nudge_core.ingest.mapping import Source, TransactionSource
+from nudge_core.ingest.restating import restated_months
+from nudge_dagster.config import Project
+from nudge_dagster.sources.catalog import TRANSACTIONS, Staged
+from nudge_dagster.sources.feeds import reading_of
+from nudge_dagster.sources.month import derivation
+from nudge_dagster.sources.parsing import SourceFile
+from nudge_dagster.storage.files import digest
+from nudge_dagster.versions import logic_version
+
+Elsewhere = Callable[[list[SourceFile]], list[Staged | None]]
+
+
+def signature(path: Path) -> list[int]:
+    """Changes whenever the file does. The change time catches a copy that kept the old size and date."""
+    if not path.is_file():
+        raise SourceError(f"There is no file {path}.")
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def _checksum(path: Path) -> str:
+    signature(path)
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise SourceError(f"{path} can't be read: {error.strerror}.") from None
+
+
+@dataclass
+class Intake:
+    """It changes `catalog` in place. `elsewhere` may read new files, and gives None for those that it leaves."""
+
+    project: Project
+    con: sql.Connection
+    catalog: list[Staged]
+    target: Path
+    is_intact: Callable[[Staged], bool]
+    progress: Callable[[str], None]
+    elsewhere: Elsewhere
+
+    def take(self, kind: str, present: Mapping[str, tuple[Source, Path]]) -> list[Staged]:
+        """Gives the versions that were read."""
+        latest = {staged.name: staged for staged in self.catalog if staged.kind == kind}
+        refresh = {id(source): self._refresh(source) for source in {id(s): s for s, _ in present.values()}.values()}
+        seen = {name: signature(path) for name, (_, path) in present.items()}
+        checksums = {
+            name: latest[name].checksum if name in latest and latest[name].signature == seen[name] else _checksum(path)
+            for name, (_, path) in present.items()
+        }
+        own = [staged for staged in self.catalog if staged.kind == kind]
+        left = [s for s in own if s is not latest[s.name] or checksums.get(s.name) != s.checksum]
+        self.catalog[:] = [s for s in self.catalog if s not in left or (kind == TRANSACTIONS and s.months)]
+        new = []
+        for name, (source, path) in present.items():
+            same = latest.get(name)
+            if same is None or same in left:  # it may be a file that was renamed
+                same = next((s for s in left if s.checksum == checksums[name] and s.name != name and s.months), None)
+                if same and name not in latest:
+                    left.remove(same)
+                    same.name, same.version = name, 1
+                else:
+                    same = None
+            wanted = reading_of(self.project.config, source), refresh[id(source)]
+            if same and (same.is_withdrawn or ((same.reading, same.refresh) == wanted and self.is_intact(same))):
+                same.signature, same.is_present = seen[name], True
+                continue
+            version = latest[name].version + (same is None) if name in latest else 1
+            staged = Staged(uuid4().hex, kind, name, "", version, seen[name], checksums[name], *wanted)
+            if isinstance(source, TransactionSource):
+                staged.feed, staged.derived = source.name, derivation(self.project.config, source)
+            new.append((SourceFile(self.project, source, path, self.target / staged.id, staged), same))
+        read = self._read([file for file, _ in new])
+        for staged, (_, same) in zip(read, new, strict=True):
+            self._add(staged, same)
+        for staged in left:
+            if staged.is_present and staged.name not in present and staged in self.catalog:
+                self.progress(f"{staged.name} is gone, and its rows are kept. `nudge withdraw` would remove them.")
+            staged.is_present = False
+        return read
+
+    def _refresh(self, source: Source) -> str:
+        joined = [_checksum(self.project.root / location) for location in source.tables.values()]
+        return digest(logic_version(SourceFile), joined, source.model_dump(include={"statuses", "decimals"}))
+
+    def _read(self, files: list[SourceFile]) -> list[Staged]:
+        read = []
+        for file, staged in zip(files, self.elsewhere(files), strict=True):
+            if staged is None:
+                self.progress(f"Reading {file.staged.name}")
+                staged = file.stage(self.con)
+            if signature(file.path) != staged.signature:
+                shutil.rmtree(file.folder, ignore_errors=True)
+                raise SourceError(f"{staged.name} changed while it was read. Run again once it is whole.")
+            read.append(staged)
+        return read
+
+    def _add(self, staged: Staged, same: Staged | None) -> None:
+        """`same` is an earlier reading of the same bytes. It goes, unless this one failed."""
+        if same is not None:
+            staged.restates = same.restates
+            if staged.error and same.months and staged.kind == TRANSACTIONS:
+                self.catalog.append(replace(same, is_present=False))
+            self.catalog.remove(same)
+        for earlier in self.catalog:
+            if (earlier.kind, earlier.name) == (staged.kind, staged.name) and not staged.error:
+                if earlier.checksum == staged.checksum:
+                    staged.restates = {**staged.restates, earlier.id: list(earlier.months)}
+                elif months := restated_months(earlier.months, staged.months):
+                    staged.restates = {**staged.restates, earlier.id: sorted(months)}
+        self.catalog.append(staged)
