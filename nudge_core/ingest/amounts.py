@@ -51,7 +51,7 @@ def read_amounts(
         number, how, decimals = column, "numbers", 0 if "INT" in kind else _scale(kind)
     kept = _scale(to)
     if kept is not None and not may_round and (decimals is None or decimals > kept):
-        _refuse_rounding(con, rows, column, number, kept, is_single=kind == "FLOAT")
+        how += _check_rounding(con, rows, column, number, kept, is_single=kind == "FLOAT")
     # Callers know a value that may carry a currency by its CASE.
     cast = f"try_cast({number} AS {to})"
     return Reading(cast if number == column else f"CASE WHEN {column} IS NOT NULL THEN {cast} END", how)
@@ -62,10 +62,11 @@ def _scale(kind: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _refuse_rounding(
-    con: sql.Connection, rows: sql.Table, column: str, number: str, kept: int, is_single: bool
-) -> None:
-    """Noise is the error of double precision, or that of single precision in a value with a long tail of digits."""
+def _check_rounding(con: sql.Connection, rows: sql.Table, column: str, number: str, kept: int, is_single: bool) -> str:
+    """Refuse decimals that someone booked. Give a note if the column is of floats that were computed and never rounded.
+
+    Noise is the error of double precision, or that of single precision in a value with a long tail of digits.
+    """
 
     def fits(places: int) -> str:
         return f"abs(x - round(x, {places})) <= 1e-7 + 1e-15 * abs(x)"
@@ -75,6 +76,7 @@ def _refuse_rounding(
         con,
         f"""
         SELECT count(*) AS n, min(source_row) AS first,
+            count(*) FILTER (NOT {is_single} AND abs(x - round(x, 8)) > 1e-15 * abs(x) AND NOT {fits(4)}) AS endless,
             max({f"CASE {needed} ELSE {MAX_DECIMALS + 1} END" if needed else MAX_DECIMALS + 1}) AS places
         FROM (SELECT source_row, try_cast({number} AS DOUBLE) AS x FROM rows)
         WHERE isfinite(x) AND NOT {fits(kept)}
@@ -82,12 +84,15 @@ def _refuse_rounding(
         """,
         rows=rows,
     )
+    if found["endless"] > found["n"] / 2:
+        return f", computed and now rounded to {kept} decimals"
     if found["n"]:
         keep = f"set decimals = {found['places']} to keep them, or " if found["places"] <= MAX_DECIMALS else ""
         raise SourceError(
             f"{column} has more decimals than the {kept} of `decimals` in {found['n']:,} rows, first on row "
             f"{found['first']}; {keep}round them with an expression under `columns`"
         )
+    return ""
 
 
 def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | None) -> tuple[str, str]:

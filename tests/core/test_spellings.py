@@ -107,6 +107,7 @@ def test_float_noise_is_rounded(con):
     expected, single = [Decimal("0.30"), Decimal("1234.56")], np.array([0.3, 1234.56], np.float32)
     for values in ([0.1 + 0.2, 1234.56], single, single.astype(float), ["0.30000000000000004", "1234.56005859375"]):
         assert amounts(con, values) == expected
+    assert amounts(con, [1 / 3, 100 / 7, 0.125]) == [Decimal("0.33"), Decimal("14.29"), Decimal("0.13")]
 
 
 def people(con, ids, **columns):
