@@ -20,7 +20,6 @@ from nudge_dagster.config import Project
 from nudge_dagster.delivery.exports import plain_text, read_export, write_export
 from nudge_dagster.delivery.ledger import INTENT
 from nudge_dagster.pipeline.workspace import Progress, Workspace, open_workspace
-from nudge_dagster.sources.staging import seal
 from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.files import parquet_scan, put_in_place, temporary_beside
 from nudge_dagster.storage.formats import read_model, write_model
@@ -35,7 +34,7 @@ def forget_customer(project: Project, customer_id: str, progress: Progress) -> i
         erased = ErasureList(project.records)
         if customer_id not in erased:
             erased.add(*_spellings(workspace, customer_id))
-        _scrub_staged(workspace, erased)
+        workspace.staging.erase(erased)
         changed = sum(_scrub_month(workspace, month, erased) for month in workspace.warehouse.months())
         changed += _scrub_ledger(workspace, erased)
         exports, uncleared = _scrub_exports(project.exports, erased)
@@ -75,14 +74,6 @@ def _spellings(workspace: Workspace, given: str) -> list[str]:
         workspace.progress(f"There is no customer {given}; erasing {found[0]}, the same id but for leading zeros.")
     # Someone whom nudge hasn't seen yet may come with any number of zeros.
     return [given, *(found or (given.zfill(digits) for digits in range(len(given), LONGEST_ID + 1)))]
-
-
-def _scrub_staged(workspace: Workspace, erased: ErasureList) -> None:
-    for folder in workspace.staging.folder.glob("*/"):
-        if staged := workspace.staging.stored(folder.name):
-            seal(folder, staged, workspace.con, erased)
-        else:
-            shutil.rmtree(folder)
 
 
 def _scrub_month(workspace: Workspace, month: date, erased: ErasureList) -> int:

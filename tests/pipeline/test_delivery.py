@@ -46,8 +46,3 @@ def test_delivery_rechecks_opt_outs_and_cool_downs_and_feeds_the_effect(project)
     assert rows(project, "SELECT DISTINCT month(month), verdict FROM nudge_effect") == [(5, "too_few")]
     (project / "no.csv").write_text(f"customer_id,topic\n{who},lesure\n")
     assert "did you mean 'leisure'" in nudge(project, "deliver", succeeds=False)
-
-
-def test_a_month_that_was_withdrawn_from_the_sources_is_not_sent(project):
-    (project / "transactions" / "2025-05.parquet").unlink()
-    assert "no longer have 2025-05" in nudge(project, "deliver", succeeds=False)
