@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Collection
-from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -11,7 +10,7 @@ from nudge_core import sql
 from nudge_core.months import month_range
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.config import load_project
-from nudge_dagster.pipeline.runner import make_months
+from nudge_dagster.pipeline.making import Maker
 from nudge_dagster.pipeline.workspace import open_workspace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -35,17 +34,18 @@ def example_project(name: str, data: Path, folder: Path, more: str = "") -> Path
 
 
 def materialize(folder: Path, wanted: Collection[str]) -> None:
-    """Bring the wanted assets and their inputs up to date, by the loop that Dagster calls."""
+    """Bring the wanted assets and their inputs up to date, as Dagster's steps do, but with no record of runs."""
     project = load_project(folder)
     assets, selected = monthly_assets(project.config), set(wanted)
     for asset in [*reversed(assets)] * 2:
         if asset.name in selected:
             selected |= {need.asset for need in asset.needs}
     with open_workspace(project) as workspace:
-        months = month_range(project.config.start_month, workspace.staging.last_month() or project.config.start_month)
-        for outcome in make_months(workspace, assets, selected, months, force_from=date.max):
-            if outcome.error:
-                raise outcome.error
+        maker, start = Maker(workspace, assets), project.config.start_month
+        for month in month_range(start, workspace.staging.last_month() or start):
+            for asset in assets:
+                if asset.name in selected and not maker.freshness.current(asset.name, month):
+                    maker.make(asset, month).require_published()
 
 
 def results(folder: Path) -> duckdb.DuckDBPyConnection:

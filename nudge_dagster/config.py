@@ -108,6 +108,11 @@ class Project:
     def exports(self) -> Path:
         return self.root / "deliveries"
 
+    @property
+    def side_files(self) -> list[str]:
+        """The files beside the sources that results depend on."""
+        return [location for location in (self.config.alerts.opt_outs,) if location]
+
     @cached_property
     def calendar(self) -> list[date]:
         """The months from the start that have ended, on the bank's clock."""

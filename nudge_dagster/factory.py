@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -9,17 +10,25 @@ from nudge_dagster.automation import build_schedule, build_sensor
 from nudge_dagster.config import load_project
 from nudge_dagster.delivery.job import build_delivery_job
 from nudge_dagster.graph import build_assets
+from nudge_dagster.pipeline.making import Maker
 from nudge_dagster.pipeline.workspace import Progress
+from nudge_dagster.resources import session_resource
 
 MAIN_JOB = "monthly_alerts"
 
 
 def build_definitions(
-    config: str | Path | None = None, key_prefix: str | Sequence[str] = (), progress: Progress | None = None
+    config: str | Path | None = None,
+    key_prefix: str | Sequence[str] = (),
+    upstream: Sequence[Any] = (),
+    *,
+    progress: Progress | None = None,
+    maker: Maker | None = None,
 ) -> dg.Definitions:
     """The assets, checks, jobs, schedule and sensor of the project that `config` describes.
 
-    `key_prefix` goes before each asset key, and before the names of the rest. `progress` takes the place of the log.
+    `key_prefix` goes before each asset key, and before the names of the rest. `upstream` are assets or their keys,
+    which write the source files. The last two are the command line's: its output, and the warehouse that it holds.
     """
     project = load_project(config)
     prefix = [key_prefix] if isinstance(key_prefix, str) else list(key_prefix)
@@ -27,17 +36,16 @@ def build_definitions(
     def name(own: str) -> str:
         return "_".join([*prefix, own])
 
-    assets = build_assets(project, prefix, progress)
+    assets = build_assets(project, prefix, upstream, session_resource(project.path, maker))
     job = dg.define_asset_job(
         name(MAIN_JOB),
-        dg.AssetSelection.assets(assets),
-        description="Transactions to alerts and the report, oldest month first. It sends nothing.",
+        dg.AssetSelection.assets(*(asset.key for asset in assets)),
+        description="A month's transactions to its alerts and its report. It sends nothing.",
         executor_def=dg.in_process_executor,
     )
-
     return dg.Definitions(
-        assets=[assets],
+        assets=assets,
         jobs=[job, build_delivery_job(project, name, progress)],
-        schedules=[build_schedule(project.path, job, name, project.config.timezone or "UTC")],
-        sensors=[build_sensor(project.path, job, name)],
+        schedules=[build_schedule(project.path, job, prefix, name, project.config.timezone or "UTC")],
+        sensors=[build_sensor(project.path, job, prefix, name)],
     )

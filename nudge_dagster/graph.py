@@ -1,35 +1,31 @@
-"""The monthly assets as Dagster sees them.
+"""The monthly assets as Dagster sees them: a step for each, with its checks, for one month to a run.
 
-They share one op, which goes through the months oldest first and through the assets within each. With an op for
-each asset, a bad month would fail a whole step and hold back the good months before it; and every step would cost
-a new process under Dagster's default executor.
+Only same-month dependencies are declared. Dagster widens a backfill through any other mapping, and splits it into a run
+for each asset. So a step makes any earlier month that it lacks, and its description names the months that it reads.
 """
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
-from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
-from nudge_core.errors import NudgeError
-from nudge_core.months import describe, label, parse_month, shift
+from nudge_core.errors import MissingInputError, NudgeError
+from nudge_core.months import label, parse_month, shift
 from nudge_dagster.assets import monthly_assets
-from nudge_dagster.config import Project, load_project
+from nudge_dagster.config import Project
 from nudge_dagster.metadata import materialization_metadata
-from nudge_dagster.pipeline.asset import Check, MonthlyAsset, Need
-from nudge_dagster.pipeline.runner import Outcome, make_months
-from nudge_dagster.pipeline.workspace import Progress, open_workspace
+from nudge_dagster.pipeline.asset import Check, MonthlyAsset
+from nudge_dagster.pipeline.making import Maker, Outcome
+from nudge_dagster.pipeline.plan import with_dependants
+from nudge_dagster.resources import MonthTables, Session
+from nudge_dagster.run_order import BATCH, wait_for_earlier_months
 
-RANGE_START = "dagster/asset_partition_range_start"
-RANGE_END = "dagster/asset_partition_range_end"
-# Months before this tag's are made only where they are missing or out of date. Without it, all are made again.
-FORCE_FROM = "nudge/force_from"
-NEVER = "9999-12"
-
-
-def range_tags(first: date, last: date, force_from: date | None = None) -> dict[str, str]:
-    return {RANGE_START: str(first), RANGE_END: str(last), FORCE_FROM: label(force_from) if force_from else NEVER}
+# In a run with this tag, a month that is up to date is checked and reported, not made again.
+REUSE = "nudge/reuse"
+# On a run that failed for a cause which the user must mend, so that trying again is no use.
+NEEDS_MENDING = "nudge/needs_mending"
 
 
 def _partitions(project: Project) -> dg.MonthlyPartitionsDefinition:
@@ -38,117 +34,135 @@ def _partitions(project: Project) -> dg.MonthlyPartitionsDefinition:
     return dg.MonthlyPartitionsDefinition(str(config.start_month), end, timezone=config.timezone or "UTC")
 
 
-def _dependency(key: dg.AssetKey, need: Need, assets: Sequence[MonthlyAsset]) -> dg.AssetDep:
-    """An op may map each upstream asset's months in one way only, so that is its own past, else its widest window."""
-    reads = [other for asset in assets for other in asset.needs if other.asset == need.asset]
-    shown = max(reads, key=lambda other: (other.back, other.months))
-    if (need.months, need.back) == (1, 0) or need.back != shown.back:
-        return dg.AssetDep(key)
-    mapping = dg.TimeWindowPartitionMapping(start_offset=1 - shown.months - shown.back, end_offset=-shown.back)
-    return dg.AssetDep(key, partition_mapping=mapping)
+def _description(asset: MonthlyAsset) -> str:
+    reach = {need.asset: need.months - 1 + need.back for need in sorted(asset.needs, key=lambda n: n.months + n.back)}
+    read = [f"`{name}` ({months})" for name, months in reach.items() if months]
+    return asset.description + (f"\n\nEarlier months that it reads: {', '.join(read)}." if read else "")
 
 
-def build_assets(project: Project, prefix: Sequence[str], progress: Progress | None) -> dg.AssetsDefinition:
-    assets = monthly_assets(project.config)
+def build_assets(
+    project: Project, prefix: Sequence[str], upstream: Sequence[Any], session: dg.ResourceDefinition
+) -> list[dg.AssetsDefinition]:
+    assets, partitions = monthly_assets(project.config), _partitions(project)
     keys = {asset.name: dg.AssetKey([*prefix, asset.name]) for asset in assets}
-    specs = [
-        dg.AssetSpec(
+    session_key, tables_key = ("_".join([*prefix, "nudge", own]) for own in ("session", "tables"))
+    tables = dg.IOManagerDefinition.hardcoded_io_manager(MonthTables(project.warehouse), MonthTables.__doc__)
+    resources = {session_key: session, tables_key: tables}
+    steps = {name: "__".join(key.path) for name, key in keys.items()}
+
+    def define(asset: MonthlyAsset) -> dg.AssetsDefinition:
+        above = {need.asset for need in asset.needs} & set(list(keys)[: assets.index(asset)])
+        spec = dg.AssetSpec(
             keys[asset.name],
-            deps=[_dependency(keys[need.asset], need, assets) for need in asset.needs],
-            description=asset.description,
+            deps=[*(keys[name] for name in sorted(above)), *(upstream if asset.group == "ingest" else ())],
+            description=_description(asset),
             group_name=asset.group,
             kinds={"duckdb"},
+            code_version=asset.version,
+            partitions_def=partitions,
             skippable=True,
         )
-        for asset in assets
-    ]
-    check_specs = [
-        dg.AssetCheckSpec(check.name, asset=keys[asset.name], description=check.description)
-        for asset in assets
-        for check in asset.checks
-    ]
-
-    @dg.multi_asset(
-        name="_".join([*prefix, "make_months"]),
-        specs=specs,
-        check_specs=check_specs,
-        partitions_def=_partitions(project),
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        can_subset=True,
-    )
-    def make(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        yield from _execute(context, project.path, keys, progress or context.log.info)
-
-    return make
-
-
-def _execute(
-    context: dg.AssetExecutionContext, path: Path, keys: dict[str, dg.AssetKey], progress: Progress
-) -> Iterator[Any]:
-    # A check is part of making a month. Asked for alone, it has its asset's latest month made again.
-    wanted = {*context.selected_asset_keys, *(check.asset_key for check in context.selected_asset_check_keys)}
-    selected = {name for name, key in keys.items() if key in wanted}
-    is_partitioned = context.has_partition_key or context.has_partition_key_range
-    force_from = parse_month(context.run.tags[FORCE_FROM]) if FORCE_FROM in context.run.tags else date.min
-    findings: dict[tuple[MonthlyAsset, Check], dict[date, str | None]] = {}
-    failures: list[Outcome] = []
-    try:
-        project = load_project(path)
-        with open_workspace(project, progress) as workspace:
-            months = (
-                list(map(parse_month, context.partition_keys)) if is_partitioned else workspace.warehouse.months()[-1:]
-            )
-            for outcome in make_months(workspace, monthly_assets(project.config), selected, months, force_from):
-                for check, finding in outcome.findings.items():
-                    findings.setdefault((outcome.asset, check), {})[outcome.month] = finding
-                if outcome.entry is None:
-                    failures.append(outcome)
-                if outcome.entry is None or keys[outcome.asset.name] not in context.selected_asset_keys:
-                    continue
-                # An event for each month, as it is published, because one output for the whole range would give
-                # every month the same metadata and none at all after a later month fails.
-                yield dg.AssetMaterialization(
-                    keys[outcome.asset.name],
-                    partition=str(outcome.month),
-                    metadata=materialization_metadata(workspace.warehouse, outcome),
-                    tags={"dagster/data_version": outcome.entry.stamp},
+        with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # results by month; tests hold it
+            checks = [
+                dg.AssetCheckSpec(
+                    c.name, asset=spec.key, description=c.description, blocking=c.blocking, partitions_def=partitions
                 )
-                if outcome.month == months[-1]:  # its checks are complete, and can be recorded while others work
-                    done = [(outcome.asset, check) for check in outcome.findings]
-                    yield from _check_results(context, keys, {each: findings.pop(each) for each in done})
+                for c in asset.checks
+            ]
+
+        def step(context: dg.AssetExecutionContext) -> Iterator[Any]:
+            own: Session = getattr(context.resources, session_key)
+            yield from _step(context, own, asset.name, keys)
+            if {node.name for node in context.job_def.nodes} - set(steps.values()):
+                own.maker.workspace.publish_views()  # for the user's steps; otherwise the end of the run will do
+
+        with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+            return dg.multi_asset(
+                name=steps[asset.name],
+                specs=[spec.with_io_manager_key(tables_key)],
+                check_specs=checks,
+                can_subset=True,
+                resource_defs=resources,
+            )(step)
+
+    return list(map(define, assets))
+
+
+def _step(
+    context: dg.AssetExecutionContext, session: Session, name: str, keys: Mapping[str, dg.AssetKey]
+) -> Iterator[Any]:
+    """A user's mistake is its sentence alone. Any other error keeps its traceback."""
+    try:
+        if not session.is_open:
+            wait_for_earlier_months(context)
+        maker = session.open(context.log.info)
+        month = _month(context, maker)
+        if keys[name] in context.selected_asset_keys:
+            yield from _materialize(context, maker, maker.asset(name), month, keys)
+        else:
+            yield from _check_results(context, maker.check(maker.asset(name), month), keys[name])
     except NudgeError as error:
+        context.instance.add_run_tags(context.run.run_id, {NEEDS_MENDING: "true"})
         raise dg.Failure(str(error), allow_retries=False) from None
-    yield from _check_results(context, keys, findings)
-    _raise_failures(sorted(failures, key=lambda outcome: (outcome.month, outcome.asset.name)))
 
 
-def _check_results(
-    context: dg.AssetExecutionContext,
-    keys: dict[str, dg.AssetKey],
-    findings: dict[tuple[MonthlyAsset, Check], dict[date, str | None]],
-) -> Iterator[dg.AssetCheckResult]:
-    for (asset, check), by_month in findings.items():
-        if dg.AssetCheckKey(keys[asset.name], check.name) in context.selected_asset_check_keys:
-            found = list(dict.fromkeys(finding for finding in by_month.values() if finding))
-            yield dg.AssetCheckResult(
-                passed=not found,
-                asset_key=keys[asset.name],
-                check_name=check.name,
-                severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-                description=found[-1] if found else None,
-                metadata={"months": describe(list(by_month))},
-            )
+def _month(context: dg.AssetExecutionContext, maker: Maker) -> date:
+    """Checks may be run without a month, and then take the latest."""
+    if context.has_partition_key or context.has_partition_key_range:
+        return parse_month(context.partition_keys[-1])
+    return max(maker.warehouse.months(), default=maker.workspace.config.start_month)
 
 
-def _raise_failures(failures: list[Outcome]) -> None:
-    """A user's mistake is its sentence alone. Any other error keeps its traceback, as the cause."""
-    if not failures:
-        return
-    faults = [outcome for outcome in failures if not isinstance(outcome.error, NudgeError)]
-    lines = [
-        f"{o.asset.name} failed for {label(o.month)}: {type(o.error).__name__}: {o.error}"
-        if o in faults
-        else str(o.error)
-        for o in failures
-    ]
-    raise dg.Failure("\n".join(dict.fromkeys(lines)), allow_retries=False) from (faults[0].error if faults else None)
+def _materialize(
+    context: dg.AssetExecutionContext, maker: Maker, asset: MonthlyAsset, month: date, keys: Mapping[str, dg.AssetKey]
+) -> Iterator[Any]:
+    warehouse = maker.warehouse
+    try:
+        for earlier in maker.catch_up(asset, month):
+            _report_earlier(context, maker, earlier, keys[earlier.asset.name])
+        is_kept = REUSE in context.run.tags and maker.freshness.current(asset.name, month)
+        outcome = maker.check(asset, month) if is_kept else maker.make(asset, month)
+    except Exception as error:
+        if isinstance(error, MissingInputError) and BATCH in context.run.tags:
+            context.log.warning(f"Skipped. {error}")  # the month that is at fault is the one to show red
+            return
+        warehouse.mark_failed(month, with_dependants(maker.freshness, [asset.name]))
+        raise
+    if outcome.entry:
+        metadata, version = materialization_metadata(warehouse, outcome), dg.DataVersion(outcome.entry.stamp)
+        yield dg.MaterializeResult(asset_key=keys[asset.name], metadata=metadata, data_version=version)
+        warehouse.clear_failed(month, asset.name)
+    else:
+        warehouse.mark_failed(month, with_dependants(maker.freshness, [asset.name]))
+    yield from _check_results(context, outcome, keys[asset.name])
+    outcome.require_published()
+
+
+def _verdict(check: Check, finding: str | None, key: dg.AssetKey) -> dict[str, Any]:
+    severity = dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN
+    return {
+        "asset_key": key,
+        "check_name": check.name,
+        "passed": not finding,
+        "severity": severity,
+        "description": finding,
+    }
+
+
+def _check_results(context: dg.AssetExecutionContext, outcome: Outcome, key: dg.AssetKey) -> Iterator[Any]:
+    for check, finding in outcome.findings.items():
+        if dg.AssetCheckKey(key, check.name) in context.selected_asset_check_keys:
+            yield dg.AssetCheckResult(**_verdict(check, finding, key))
+
+
+def _report_earlier(context: dg.AssetExecutionContext, maker: Maker, outcome: Outcome, key: dg.AssetKey) -> None:
+    """Outside this run, whose events Dagster takes to be about its own month."""
+    report, partition = context.instance.report_runless_asset_event, str(outcome.month)
+    if outcome.entry:
+        context.log.info(f"Made {outcome.asset.name} for {label(outcome.month)}, which this month needs.")
+        versions = {"dagster/data_version": outcome.entry.stamp, "dagster/code_version": outcome.asset.version}
+        metadata = materialization_metadata(maker.warehouse, outcome)
+        report(dg.AssetMaterialization(key, partition=partition, metadata=metadata, tags=versions))
+        maker.warehouse.clear_failed(outcome.month, outcome.asset.name)
+    for check, finding in outcome.findings.items():
+        report(dg.AssetCheckEvaluation(**_verdict(check, finding, key), blocking=check.blocking, partition=partition))

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from nudge_core.reporting.html import image_uri
 from nudge_dagster.pipeline.draft import PLOT
-from nudge_dagster.pipeline.runner import Outcome
+from nudge_dagster.pipeline.making import Outcome
 from nudge_dagster.storage.formats import SHOWN_COLUMNS
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse

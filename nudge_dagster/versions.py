@@ -79,18 +79,21 @@ def _definition(root: Path, name: Name) -> tuple[bytes, frozenset[Name]]:
     return hashlib.sha256(text + data).digest(), frozenset(used)
 
 
-def _names(logic: Any) -> Iterator[Name]:
+def _names(logic: Any, root: Path) -> Iterator[Name]:
     """A nested function counts as the definition around it."""
     if isinstance(logic, partial):
-        yield from _names(logic.func)
+        yield from _names(logic.func, root)
+    elif isinstance(logic, str):
+        module = _module(root, logic)
+        yield from ((logic, name) for name in (module.definitions if module else ()))
     else:
         yield logic.__module__, logic.__qualname__.partition(".")[0]
 
 
 @cache
-def logic_version(*logic: Callable[..., Any], root: Path = ROOT) -> str:
-    """Of functions and classes that are defined at the top of nudge's modules."""
-    reached = {name for each in logic for name in _names(each)}
+def logic_version(*logic: Callable[..., Any] | str, root: Path = ROOT) -> str:
+    """Of nudge's functions and classes, and of whole modules, which are given by name."""
+    reached = {name for each in logic for name in _names(each, root)}
     waiting = list(reached)
     while waiting:
         more = _definition(root, waiting.pop())[1] - reached

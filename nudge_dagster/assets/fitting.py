@@ -9,6 +9,7 @@ import pandas as pd
 
 from nudge_core.numeric.arrays import Model
 from nudge_core.reporting.model_plots import clustering_plots
+from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import fit_clustering, trial_table
 from nudge_core.segmentation.identity import match_segments, no_changes, settle
@@ -17,6 +18,10 @@ from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts
 from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
+
+
+def algorithm_logic(name: str) -> str:
+    return ALGORITHMS[name].fit.__module__
 
 
 def side_settings(config: Config, month: date, *own: object) -> object:

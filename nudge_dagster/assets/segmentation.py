@@ -171,6 +171,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             partial(_labels, name),
             needs + (panel_needs(config) if name == SERIES else []),
             lambda *_: settings.parameters.get(name),
+            logic=[fitting.algorithm_logic(name)],
         )
 
     return [

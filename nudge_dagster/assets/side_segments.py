@@ -172,6 +172,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _rfm_segments,
             [Need("rfm"), Need("rfm_segments", back=1)],
             lambda _, month: fitting.side_settings(config, month, config.rfm, margin),
+            logic=[fitting.algorithm_logic(config.rfm.algorithm)],
         ),
         MonthlyAsset(
             "lifestyle_segments",
@@ -180,6 +181,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _lifestyle_segments,
             [Need("fingerprints"), Need("features"), Need("lifestyle_segments", back=1)],
             lambda *_: (config.lifestyle, margin),
+            logic=[fitting.algorithm_logic(config.lifestyle.algorithm)],
         ),
         MonthlyAsset(
             "segment_transitions",

@@ -1,6 +1,5 @@
 """`nudge check`: how the sources read, without touching the project."""
 
-import tempfile
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
@@ -15,28 +14,23 @@ from nudge_core.months import label, month_range
 from nudge_dagster.assets.ingest import set_aside
 from nudge_dagster.checks import describe_unmapped, unmapped_categories
 from nudge_dagster.config import Project, load_project
+from nudge_dagster.pipeline.workspace import preview_workspace
 from nudge_dagster.sources.catalog import Staged
 from nudge_dagster.sources.faults import month_fault
-from nudge_dagster.sources.opt_outs import read_opt_outs
 from nudge_dagster.sources.staging import Staging
-from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.warehouse import Warehouse
 
 
 def check_sources(config: Path | None) -> None:
     project = load_project(config)
-    with (
-        tempfile.TemporaryDirectory(prefix="nudge-check-") as scratch,
-        open_engine(Path(scratch), project.config.scale.memory_limit) as con,
-    ):
-        staging = Staging(project, con, Warehouse(project.warehouse), lambda _: None, trial=Path(scratch) / "sources")
+    with preview_workspace(project) as workspace:
+        staging = workspace.staging
         _show_readings("Transactions", staging.transactions)
         if errors := [file.error for file in staging.transactions if file.error]:
             raise SourceError("\n".join(errors))
         faults = _show_months(project, staging)
         _show_readings("Customers", staging.customers)
         if project.config.alerts.opt_outs:
-            click.echo(f"Opt-outs: {len(read_opt_outs(con, project)):,}")
+            click.echo(f"Opt-outs: {len(workspace.opt_outs):,}")
     if faults:
         raise FeedError("\n".join(faults))
     click.echo("The sources are ready for `nudge run`.")

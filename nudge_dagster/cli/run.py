@@ -1,72 +1,25 @@
 """`nudge run` and `nudge deliver`: the Dagster jobs, in this process."""
 
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from functools import cache
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import click
-from filelock import FileLock
 
 from nudge_core.errors import ConfigError, NudgeError, SourceError
 from nudge_core.months import describe, label, month_range
-from nudge_dagster.cli.instance import dagster_home
+from nudge_dagster.assets import monthly_assets
+from nudge_dagster.cli.instance import close_killed_runs
 from nudge_dagster.config import Project, load_project
-from nudge_dagster.pipeline.pending import pending_months
-from nudge_dagster.pipeline.workspace import open_workspace, storage_errors
+from nudge_dagster.pipeline.making import Maker
+from nudge_dagster.pipeline.plan import due_assets, last_month, with_dependants
+from nudge_dagster.pipeline.workspace import open_workspace
 from nudge_dagster.storage.warehouse import Warehouse
 
 SKIPPED_WITHOUT = {
     "merchant": "recurring payments and duplicate charges",
     "instrument": "the card rules",
 }
-
-
-def _open_job(project: Project, job: str) -> tuple[Any, Any]:
-    """A job, and the Dagster instance to run it in."""
-    import dagster as dg
-
-    from nudge_dagster.factory import build_definitions
-
-    home = dagster_home(project)
-    definition = build_definitions(project.path, progress=click.echo).resolve_job_def(job)
-    with FileLock(home / "setup.lock"):  # two processes can't both create the instance's tables
-        return definition, dg.DagsterInstance.from_config(str(home))
-
-
-def _open_main_job(project: Project) -> tuple[Any, Any]:
-    """With all that its run will import. That takes seconds, and can use the time in which DuckDB reads a new file."""
-    for module in ("nudge_core.numeric.kernels", "matplotlib.figure", "matplotlib.backends.backend_svg", "jinja2"):
-        import_module(module)
-    from nudge_dagster.factory import MAIN_JOB
-
-    return _open_job(project, MAIN_JOB)
-
-
-def _execute(
-    project: Project, opened: Callable[[], tuple[Any, Any]], tags: dict[str, str], ops: dict[str, Any]
-) -> list[str]:
-    """Run a job, and give the warnings of its checks. A failure is raised as its sentence."""
-    from sqlalchemy.exc import OperationalError
-
-    run_config = {"ops": ops, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
-    try:
-        definition, instance = opened()
-        with instance:
-            result = definition.execute_in_process(run_config, instance, raise_on_error=False, tags=tags)
-    except OperationalError as error:
-        raise NudgeError(f"Dagster can't write its history in {dagster_home(project)}: {error.orig}.") from None
-    for event in result.get_step_failure_events():
-        failure = event.step_failure_data
-        if failure.error and failure.error.cls_name == "DagsterExecutionInterruptedError":
-            raise NudgeError("Interrupted. What was finished is kept; run it again for the rest.")
-        said = failure.user_failure_data and failure.user_failure_data.description
-        raise NudgeError(said or f"The run failed:\n{failure.error}")
-    return [check.description for check in result.get_asset_check_evaluations() if check.description]
 
 
 def _require_in_calendar(project: Project, month: date) -> None:
@@ -84,36 +37,50 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
         _require_in_calendar(project, month)
     if first and last and last < first:
         raise ConfigError("--to is before --from.")
-    ahead = ThreadPoolExecutor(1)
-    opening = cache(lambda: ahead.submit(_open_main_job, project))
-
-    def say(line: str) -> None:
-        click.echo(line)
-        opening()
-
-    with ahead, open_workspace(project, say) as workspace:
-        newest = workspace.staging.last_month()
-        if newest is None and not last and not workspace.warehouse.months():
+    close_killed_runs(project)
+    with open_workspace(project, click.echo) as workspace:
+        maker, newest = Maker(workspace, monthly_assets(project.config)), last_month(workspace)
+        if not (last := last or max(filter(None, (newest, first)), default=None)):
             raise SourceError(
                 f"No row is dated in a month from {label(project.config.start_month)} that has ended. "
                 "`nudge check` shows the months in the files."
             )
-        if first:
-            last = last or max(newest or first, first)
-        months = sorted({*pending_months(workspace, last), *(month_range(first, last) if first and last else [])})
-        if months:
-            opening()
-    if not months:
-        click.echo("Everything is up to date.")
-        return
-
-    from nudge_dagster.graph import range_tags
-
-    with storage_errors(project.root):
-        warnings = _execute(project, opening().result, range_tags(months[0], months[-1], first), {})
+        forced = month_range(first, last) if first else []
+        months = [
+            m for m in month_range(project.config.start_month, last) if m in forced or due_assets(maker.freshness, m)
+        ]
+        if not months:
+            click.echo("Everything is up to date.")
+            return
+        warnings = _make(maker, months, forced)
     click.echo(f"Made {describe(months)} in {time.perf_counter() - started:.0f} s.")
-    for line in (*warnings, *_summary(project, months[-1])):
+    for line in (*dict.fromkeys(warnings), *_summary(project, months[-1])):
         click.echo(line)
+
+
+def _make(maker: Maker, months: list[date], forced: list[date]) -> list[str]:
+    """A run for each month. A failure is reported once, and holds back only what can't do without its result."""
+    import dagster as dg
+
+    from nudge_dagster.cli.jobs import open_jobs
+    from nudge_dagster.factory import MAIN_JOB
+    from nudge_dagster.graph import REUSE
+
+    workspace, failures = maker.workspace, dict[str, str]()
+    _ = workspace.mapper  # an unreachable scheduler is named before any work
+    with open_jobs(workspace.project, maker) as jobs:
+        for position, month in enumerate(months, start=1):
+            held_back = with_dependants(maker.freshness, failures, is_strict=True)
+            due = list(maker.assets) if month in forced else due_assets(maker.freshness, month)
+            if keys := [dg.AssetKey(name) for name in due if name not in held_back]:
+                click.echo(f"Making {label(month)} ({position} of {len(months)})")
+                tags = {} if month in forced else {REUSE: "true"}
+                failures |= jobs.run(MAIN_JOB, tags=tags, partition_key=str(month), asset_selection=keys)
+            if "rejected_rows" in failures or "transactions" in failures:
+                break
+    if failures:
+        raise NudgeError("\n".join(dict.fromkeys(failures.values())))
+    return jobs.warnings
 
 
 def _summary(project: Project, month: date) -> list[str]:
@@ -138,8 +105,10 @@ def _summary(project: Project, month: date) -> list[str]:
 
 
 def run_delivery(config: Path | None, month: date | None, file_format: str | None) -> None:
+    from nudge_dagster.cli.jobs import open_jobs
     from nudge_dagster.delivery.job import DELIVERY_JOB
 
     settings = {"month": month and label(month), "format": file_format}
-    project = load_project(config)
-    _execute(project, lambda: _open_job(project, DELIVERY_JOB), {}, {"deliver": {"config": settings}})
+    with open_jobs(load_project(config)) as jobs:
+        for said in jobs.run(DELIVERY_JOB, {"ops": {"deliver": {"config": settings}}}).values():
+            raise NudgeError(said)

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import Any
 
 from nudge_core.months import shift
-
-if TYPE_CHECKING:
-    from nudge_dagster.pipeline.draft import Draft
-    from nudge_dagster.pipeline.workspace import Workspace
-
-Facts = dict[str, Any]
+from nudge_dagster.pipeline.draft import Draft
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.storage.warehouse import Facts
+from nudge_dagster.versions import logic_version
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,10 @@ class Check:
 
 @dataclass(frozen=True, eq=False)
 class MonthlyAsset:
-    """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on."""
+    """`make` saves the month's tables and returns its facts. `settings` is all else that the result depends on.
+
+    Its version is that of the code which `make` names. `logic` has what it reaches in other ways.
+    """
 
     name: str
     group: str
@@ -53,6 +55,11 @@ class MonthlyAsset:
     needs: Sequence[Need] = ()
     settings: Callable[[Workspace, date], object] = field(default=lambda workspace, month: None)
     checks: Sequence[Check] = ()
+    logic: Sequence[Any] = ()
+
+    @cached_property
+    def version(self) -> str:
+        return logic_version(self.make, *self.logic)
 
     def needed(self, month: date, start: date) -> list[tuple[Need, date]]:
         return [(need, needed) for need in self.needs for needed in need.months_for(month, start)]

@@ -19,14 +19,13 @@ from nudge_core import sql
 from nudge_core.months import month_range, shift
 from nudge_core.numeric.arrays import Model
 from nudge_core.numeric.threads import in_threads
-from nudge_dagster.pipeline.asset import Facts
 from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.arrow import ArrowWriter
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import parquet_scan, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
-from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, StoredFile, new_file
+from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, Facts, StoredFile, new_file
 
 # A list is of Parquet files that hold the table already, with its `month`.
 Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
@@ -112,6 +111,11 @@ class Draft:
             parts[file.part].append(file)
         for part, added in parts.items():
             self._inputs[part, month] = [*self._inputs.get((part, month), []), *added]
+
+    def show(self, entry: Entry) -> None:
+        """Stand for a month that is stored already, so that it can be checked."""
+        self.facts = dict(entry.facts)
+        self._offer(self.month, entry.files)
 
     def _keep(self, files: list[StoredFile]) -> None:
         self.files += files

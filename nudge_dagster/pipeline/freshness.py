@@ -1,7 +1,7 @@
 """Which stored months are what the configuration and the sources would give now.
 
-Each month of an asset is stamped with a digest of its settings and of its inputs' stamps. It is current if that
-digest comes out the same today.
+Each month of an asset is stamped with a digest of its logic, of its settings and of its inputs' stamps. It is
+current if that digest comes out the same today.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from nudge_core.errors import MissingInputError, NudgeError
 from nudge_core.months import describe, month_range
 from nudge_dagster.pipeline.asset import MonthlyAsset, Need
 from nudge_dagster.pipeline.workspace import Workspace
-from nudge_dagster.storage.files import CODE_VERSION, digest
+from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.warehouse import Entry
 
 
@@ -72,7 +72,7 @@ class Freshness:
         inputs = [entry and entry.stamp for need, _, entry in self._needed(asset, month) if need.stamped]
         config = self.workspace.config
         shared = (config.start_month, config.window_months, config.sample_size, config.seed, config.taxonomy)
-        return digest(CODE_VERSION, asset.name, month, shared, settings, inputs)
+        return digest(asset.version, asset.name, month, shared, settings, inputs)
 
     def record(self, name: str, month: date, entry: Entry) -> None:
         """Note a new entry. What comes after it is verified afresh."""
@@ -83,7 +83,13 @@ class Freshness:
         }
         self._current[name, month] = entry
 
-    def outdated(self, last: date) -> list[date]:
-        """The months up to `last` in which some asset is missing or out of date."""
-        months = month_range(self.start, last)
-        return [month for month in months if not all(self.current(asset.name, month) for asset in self.assets)]
+    def history_lacking(self, asset: MonthlyAsset, month: date) -> list[tuple[date, str]]:
+        """What has to be made of the earlier months before `asset` can be, in an order in which it can be made."""
+        by_name, found = {each.name: each for each in self.assets}, set[tuple[date, str]]()
+        waiting = [(asset, month)]
+        while waiting:
+            for need, needed, entry in self._needed(*waiting.pop()):
+                if entry is None and needed < month and (needed, need.asset) not in found:
+                    found.add((needed, need.asset))
+                    waiting.append((by_name[need.asset], needed))
+        return sorted(found, key=lambda each: (each[0], list(by_name).index(each[1])))

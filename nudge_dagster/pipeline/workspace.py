@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
@@ -34,11 +35,18 @@ def _stage_alone(scratch: Path, file: SourceFile) -> Staged | None:
 
 
 class Workspace:
-    def __init__(self, project: Project, warehouse: Warehouse, resources: ExitStack, progress: Progress) -> None:
+    def __init__(
+        self,
+        project: Project,
+        warehouse: Warehouse,
+        resources: ExitStack,
+        progress: Progress,
+        trial: Path | None = None,
+    ) -> None:
         self.project, self.config, self.warehouse, self.progress = project, project.config, warehouse, progress
         self._resources = resources
-        self.con = resources.enter_context(open_engine(warehouse.scratch, self.config.scale.memory_limit))
-        self.staging = Staging(project, self.con, warehouse, progress, self._on_cluster)
+        self.con = resources.enter_context(open_engine(trial or warehouse.scratch, self.config.scale.memory_limit))
+        self.staging = Staging(project, self.con, warehouse, progress, self._on_cluster, trial and trial / "sources")
         self.ledger = Ledger(project.records)
         self.splits: dict[str, tuple[object, dict[tuple[int, int], list[Path]]]] = {}
 
@@ -56,7 +64,7 @@ class Workspace:
 
     def _on_cluster(self, files: list[SourceFile]) -> list[Staged | None]:
         """One file is parsed sooner here, where DuckDB has all the cores."""
-        if self.config.scale.scheduler is None or len(files) < 2:
+        if self.config.scale.scheduler is None or self.staging.trial or len(files) < 2:
             return [None] * len(files)
         mapper = self.mapper  # an unreachable scheduler is named first
         self.progress(f"Reading {len(files)} files on the cluster")
@@ -78,13 +86,11 @@ def storage_errors(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_workspace(
-    project: Project, progress: Progress = lambda _: None, waiting: Callable[[], None] | None = None
-) -> Iterator[Workspace]:
+def open_workspace(project: Project, progress: Progress = lambda _: None) -> Iterator[Workspace]:
     """On leaving, whether the work failed or not, the views show what was published and old files are cleared."""
     warehouse = Warehouse(project.warehouse)
     with storage_errors(project.warehouse), ExitStack() as resources:
-        resources.enter_context(warehouse.locked(waiting or (lambda: progress("Waiting for another run to finish"))))
+        resources.enter_context(warehouse.locked(lambda: progress("Waiting for another run to finish")))
         workspace = Workspace(project, warehouse, resources, progress)
         try:
             yield workspace
@@ -93,3 +99,11 @@ def open_workspace(
             workspace.publish_views()
             warehouse.publish_reports()
             warehouse.clean(60 * project.config.scale.keep_superseded_minutes)
+
+
+@contextmanager
+def preview_workspace(project: Project) -> Iterator[Workspace]:
+    """For looking ahead. It takes no lock and leaves the warehouse as it is: new files go to a temporary folder."""
+    with ExitStack() as resources:
+        trial = Path(resources.enter_context(TemporaryDirectory(prefix="nudge-")))
+        yield Workspace(project, Warehouse(project.warehouse), resources, lambda _: None, trial)

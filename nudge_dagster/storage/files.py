@@ -6,7 +6,6 @@ import json
 import os
 import zlib
 from collections.abc import Iterable
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -14,9 +13,6 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from nudge_core import sql
-
-# Results of another release are out of date, though they stay readable.
-CODE_VERSION = version("nudge")
 
 
 def digest(*parts: object) -> str:

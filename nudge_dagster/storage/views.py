@@ -5,10 +5,11 @@ It is built aside and renamed into place, so an analyst's open connection neithe
 
 from collections import defaultdict
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 
 from nudge_core import sql
-from nudge_dagster.storage.files import CODE_VERSION, digest, parquet_scan, put_in_place, temporary_beside
+from nudge_dagster.storage.files import digest, parquet_scan, put_in_place, temporary_beside
 from nudge_dagster.storage.formats import shown_columns
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
@@ -30,7 +31,7 @@ def publish_views(con: sql.Connection, warehouse: Warehouse, deliveries: Iterabl
 
     def listing() -> str:
         stat = warehouse.database.stat()
-        return digest(CODE_VERSION, tables, stat.st_size, stat.st_mtime_ns)
+        return digest(version("nudge"), tables, stat.st_size, stat.st_mtime_ns)
 
     if not (tables or warehouse.database.exists()):
         return

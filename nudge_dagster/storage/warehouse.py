@@ -9,7 +9,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -25,6 +25,7 @@ from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
 
 BUCKETS = 65_536
 EVERYONE = (0, BUCKETS)
+type Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Entry:
 
     stamp: str
     files: list[StoredFile] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
 
 
 def month_folder(root: Path, month: date) -> Path:
@@ -164,6 +165,18 @@ class Warehouse:
         manifest = json.dumps({"format": FORMAT_VERSION, "assets": assets}, default=str)
         write_atomically(month_folder(self.root, month) / "manifest.json", manifest.encode())
         self._manifests[month] = after
+
+    def failed(self, month: date) -> list[str]:
+        """The assets whose latest run for the month failed, or was held back by one that did."""
+        return [path.name.removeprefix(f"{label(month)}.") for path in self.root.glob(f"failed/{label(month)}.*")]
+
+    def mark_failed(self, month: date, assets: list[str]) -> None:
+        with suppress(OSError):  # a full disk may be why
+            for asset in assets:
+                (private_folder(self.root / "failed") / f"{label(month)}.{asset}").touch()
+
+    def clear_failed(self, month: date, asset: str) -> None:
+        (self.root / "failed" / f"{label(month)}.{asset}").unlink(missing_ok=True)
 
     def publish_reports(self) -> None:
         for month in self.months():

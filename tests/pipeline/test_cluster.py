@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 import threading
@@ -21,7 +22,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_single_process_result(reference
             os.kill(victim, signal.SIGKILL)
 
         threading.Thread(target=kill_midway, daemon=True).start()
-        said = nudge(project, "run", "--month", "2025-05")  # a copied project's files are all read again
+        shutil.rmtree(project / "warehouse" / "sources")
+        said = nudge(project, "run", "--month", "2025-05")
         assert "Reading 5 files on the cluster" in said
         assert "Reading transactions" not in said
         assert victim not in [worker.pid for worker in cluster.workers.values()]

@@ -9,15 +9,17 @@ from pathlib import Path
 import dagster as dg
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 from benchmarks.projects import BANK
 from benchmarks.projects import materialize as bring_up_to_date
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.synthetic.people import BankPlan
+from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.demo import write_bank
+from nudge_dagster.config import load_project
 from nudge_dagster.factory import build_definitions
-from nudge_dagster.graph import RANGE_END, RANGE_START
-from tests.pipeline.projects import configure, connect, contents, copy_sources, months_of, nudge, rows
+from tests.pipeline.projects import configure, connect, contents, copy_sources, months_of, nudge, rows, stored_files
 
 GROUPS = {
     "ingest": "transactions rejected_rows customers",
@@ -53,8 +55,10 @@ def test_the_checkouts_workspace_loads(reference):
 
 def test_cli_runs_show_in_dagster_with_each_months_metadata_and_no_customer(reference):
     with dg.DagsterInstance.from_config(str(reference / ".dagster")) as instance:
-        (run,) = instance.get_runs()
-        events = [record.dagster_event for record in instance.all_logs(run.run_id) if record.dagster_event]
+        runs = instance.get_runs()[::-1]
+        events = [
+            record.dagster_event for run in runs for record in instance.all_logs(run.run_id) if record.dagster_event
+        ]
     made = [event.materialization for event in events if event.event_type_value == "ASSET_MATERIALIZATION"]
     counts = [m.metadata["dagster/row_count"].value for m in made if m.asset_key.path == ["alerts"]]
     assert counts == [n for (n,) in rows(reference, "SELECT count(*) FROM alerts GROUP BY month ORDER BY month")]
@@ -66,6 +70,11 @@ def test_cli_runs_show_in_dagster_with_each_months_metadata_and_no_customer(refe
         "rows_reconcile",
         "keys_are_unique",
         "scores_are_numbers",
+    }
+    assert [run.tags["dagster/partition"][5:7] for run in runs] == ["01", "02", "03", "04", "05"]
+    assert all(m.tags["dagster/code_version"] and m.tags["dagster/data_version"] for m in made)
+    assert {(c.partition[5:7], c.blocking) for c in checks if c.check_name == "feed_is_whole"} == {
+        (f"0{m}", True) for m in range(1, 6)
     }
     assert "'00000017'" not in repr(events)
 
@@ -79,19 +88,28 @@ def test_every_column_is_commented(reference):
         assert bare.fetchall() == []
 
 
-def materialize(folder, month, *names):
+def materialize(folder, month, *names, **options):
     assets = build_definitions(folder).assets
-    return dg.materialize(assets, partition_key=month, selection=list(names) or None, raise_on_error=False)
+    return dg.materialize(assets, partition_key=month, selection=list(names) or None, raise_on_error=False, **options)
 
 
-def test_one_partition_works_or_names_the_months_that_it_lacks(reference, project, tmp_path):
-    assert materialize(project, "2025-04-01", "rfm").success
-    assert contents(project) == contents(reference)
-    result = materialize(copy_sources(reference, tmp_path / "fresh"), "2025-04-01")
-    assert (
-        "missing or out of date for 2025-01 to 2025-03"
-        in result.get_step_failure_events()[0].event_specific_data.error.message
-    )
+def test_a_month_makes_the_earlier_ones_that_it_lacks_and_names_its_own_missing_inputs(reference, tmp_path):
+    fresh, instance = copy_sources(reference, tmp_path / "fresh"), dg.DagsterInstance.ephemeral()
+    (failure,) = materialize(fresh, "2025-03-01", "transactions").get_step_failure_events()
+    assert "needs rejected_rows, missing or out of date for 2025-03" in failure.event_specific_data.error.message
+    assert materialize(fresh, "2025-04-01", "rejected_rows", "transactions", instance=instance).success
+    assert contents(fresh)["transactions"] == contents(reference, "month < '2025-05-01'")["transactions"]
+    assert len(instance.get_materialized_partitions(dg.AssetKey("transactions"))) == 3
+
+
+def test_lineage_is_what_the_assets_read_and_stays_in_the_month(reference):
+    specs = {spec.key.path[0]: spec for spec in build_definitions(reference).resolve_all_asset_specs()}
+    for asset in monthly_assets(load_project(reference).config):
+        read = {need.asset for need in asset.needs} - {asset.name}
+        assert {(dep.asset_key.path[0], dep.partition_mapping) for dep in specs[asset.name].deps} == {
+            (n, None) for n in read
+        }
+    assert "`series` (2)" in specs["features"].description
 
 
 def test_a_failing_algorithm_that_alerts_do_not_use_holds_back_only_its_own(project, monkeypatch):
@@ -102,41 +120,40 @@ def test_a_failing_algorithm_that_alerts_do_not_use_holds_back_only_its_own(proj
     shutil.rmtree(project / "warehouse" / "months" / "2025-05")
     assert "labels_dbscan failed for 2025-05" in nudge(project, "run", succeeds=False)
     assert (months_of(project, "outbox")[-1], months_of(project, "labels_dbscan")[-1]) == (5, 4)
-    assert "labels_dbscan is missing" in (project / "warehouse" / "reports" / "2025-05.html").read_text()
 
 
 def requested(tick):
-    return [(request.tags[RANGE_START], request.tags[RANGE_END]) for request in tick.run_requests]
+    return [int(request.partition_key[5:7]) for request in tick.run_requests]
 
 
-@pytest.mark.parametrize(("now", "last"), [(5, "2025-04-01"), (9, "2025-05-01")])
-def test_the_schedule_catches_up_missed_months_that_have_ended(project, now, last):
+@pytest.mark.parametrize(("now", "months"), [(5, [3, 4]), (9, [3, 4, 5])])
+def test_the_schedule_catches_up_missed_months_that_have_ended(project, now, months):
     for month in ("03", "04", "05"):
         shutil.rmtree(project / "warehouse" / "months" / f"2025-{month}")
     definitions = build_definitions(project)
     context = dg.build_schedule_context(
         scheduled_execution_time=datetime(2025, now, 1, 6, tzinfo=UTC), repository_def=definitions.get_repository_def()
     )
-    assert requested(definitions.resolve_schedule_def("monthly_schedule").evaluate_tick(context)) == [
-        ("2025-03-01", last)
-    ]
+    assert requested(definitions.resolve_schedule_def("monthly_schedule").evaluate_tick(context)) == months
 
 
-def test_the_sensor_asks_once_for_exactly_the_affected_months(project):
+def test_the_sensor_asks_for_what_is_affected_until_it_is_made_and_takes_no_lock(project):
     definitions = build_definitions(project)
 
     def tick(cursor=None):
         context = dg.build_sensor_context(cursor=cursor, definitions=definitions)
-        return definitions.resolve_sensor_def("source_files_sensor").evaluate_tick(context)
+        with FileLock(project / "warehouse" / "writer.lock"):
+            return definitions.resolve_sensor_def("source_files_sensor").evaluate_tick(context)
 
     march = project / "transactions" / "2025-03.parquet"
-    march.touch()
     quiet = tick()
-    assert requested(quiet) == []
+    assert (requested(quiet), tick(quiet.cursor).skip_message) == ([], "No file has changed.")
     pd.read_parquet(march).iloc[1:].to_parquet(march)
     changed = tick(quiet.cursor)
-    assert requested(changed) == [("2025-03-01", "2025-05-01")]
-    assert requested(tick(changed.cursor)) == []
+    assert (requested(changed), changed.cursor) == ([3, 4, 5], quiet.cursor)
+    assert dg.AssetKey("rejected_rows") not in changed.run_requests[-1].asset_selection
+    march.write_bytes(march.read_bytes()[:-50])
+    assert requested(tick(quiet.cursor)) == [3]
 
 
 def test_a_change_of_configuration_remakes_only_what_it_bears_on(project):
@@ -162,11 +179,11 @@ def test_drift_refits_the_models_and_fails_its_check_but_a_season_does_not(tmp_p
     assert [check.passed for tick in ticks for check in tick.get_asset_check_evaluations()] == [True, False]
 
 
-def test_a_check_can_be_run_alone(project):
-    definitions = build_definitions(project)
-    job = dg.define_asset_job("checks", dg.AssetSelection.checks_for_assets("anomaly_scores"))
-    result = dg.Definitions(definitions.assets, jobs=[job]).resolve_job_def("checks").execute_in_process()
-    assert [(check.passed, check.metadata["months"].value) for check in result.get_asset_check_evaluations()] == [
-        (True, "2025-05")
-    ]
-    assert result.get_asset_materialization_events() == []
+def test_checks_alone_judge_the_stored_month_and_write_nothing(project):
+    before, selection = stored_files(project), dg.AssetSelection.checks_for_assets("transactions", "anomaly_scores")
+    job = dg.Definitions(build_definitions(project).assets, jobs=[dg.define_asset_job("checks", selection)])
+    result = job.resolve_job_def("checks").execute_in_process(tags={"dagster/partition": "2025-04-01"})
+    assert [(check.passed, check.partition) for check in result.get_asset_check_evaluations()] == [
+        (True, "2025-04-01")
+    ] * 4
+    assert (result.get_asset_materialization_events(), stored_files(project)) == ([], before)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import time
 
+import dagster as dg
 import duckdb
 import pytest
 
@@ -25,6 +26,8 @@ def test_killed_at_random_points_and_run_again_equals_an_undisturbed_run(referen
                     process.kill()
         assert process.returncode == -signal.SIGKILL
     nudge(project, "run")
+    with dg.DagsterInstance.from_config(str(project / ".dagster")) as instance:
+        assert all(run.is_finished for run in instance.get_runs())
     assert contents(project) == contents(reference)
     assert len(stored_files(project, "*/*")) == len(stored_files(reference, "*/*"))
 
