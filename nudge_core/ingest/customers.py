@@ -6,6 +6,7 @@ import duckdb
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.alerts.ids import resolve_ids
 from nudge_core.errors import SourceError
 from nudge_core.ingest.amounts import read_amounts
 from nudge_core.ingest.dates import read_dates
@@ -79,23 +80,21 @@ def respelled_attributes(con: sql.Connection, attributes: sql.Table, *known: sql
     `known` are tables with every `customer_id` so far. An id that could be either of two people's is nobody's.
     """
     tables = {f"known_{position}": table for position, table in enumerate(known)}
-    everyone = " UNION ALL ".join(f"SELECT customer_id FROM {table}" for table in tables)
-    key = r"ltrim(regexp_extract(customer_id, '^(\d+)(\.0+)?$', 1), '0')"
+    ids = sql.query(con, " UNION ".join(f"SELECT DISTINCT customer_id FROM {table}" for table in tables), **tables)
+    unknown = "SELECT DISTINCT customer_id, customer_id AS written FROM attributes ANTI JOIN ids USING (customer_id)"
+    owners = resolve_ids(con, sql.query(con, unknown, attributes=attributes, ids=ids), ids)
     return sql.query(
         con,
-        f"""
-        WITH ids AS (SELECT DISTINCT customer_id FROM ({everyone})),
-        owners AS (
-            SELECT {key} AS key, min(customer_id) AS owner FROM ids WHERE key <> '' GROUP BY key HAVING count(*) = 1
-        ),
-        strays AS (SELECT *, {key} AS key FROM attributes ANTI JOIN ids USING (customer_id))
-        SELECT owner AS customer_id, strays.* EXCLUDE (customer_id, key)
-        FROM strays JOIN owners USING (key)
-        ANTI JOIN attributes AS exact ON exact.customer_id = owner AND exact.as_of IS NOT DISTINCT FROM strays.as_of
-        QUALIFY count(DISTINCT strays.customer_id) OVER (PARTITION BY key, strays.as_of) = 1
+        """
+        SELECT owner.customer_id, stray.* EXCLUDE (customer_id)
+        FROM attributes AS stray
+        JOIN (FROM owners QUALIFY count(*) OVER (PARTITION BY written) = 1) AS owner ON stray.customer_id = written
+        ANTI JOIN attributes AS exact
+            ON exact.customer_id = owner.customer_id AND exact.as_of IS NOT DISTINCT FROM stray.as_of
+        QUALIFY count(DISTINCT written) OVER (PARTITION BY owner.customer_id, stray.as_of) = 1
         """,
         attributes=attributes,
-        **tables,
+        owners=owners,
     )
 
 
