@@ -10,6 +10,11 @@ from nudge_core.settings import Settings, require_known
 NOT_SPENDING = ("income", "investment", "transfer", "card_payment")
 AMOUNTS = ("revenue", "expenses", "result", "investments", "card_expenses")
 MACRO_CATEGORIES = ("debt", "essential", "superfluous", "unclassified")
+SUBCATEGORIES = (
+    *("salary", "pension", "benefit", "savings", "own_account", "card_bill", "loan", "cash", "person"),
+    *("bank_fee", "interest", "tax", "rent", "utilities", "insurance", "giving", "funeral", "gambling"),
+    *("groceries", "dining", "food_delivery", "fuel", "fares", "gym", "streaming", "goods", "travel"),
+)
 
 
 class Taxonomy(Settings):

@@ -1,6 +1,6 @@
 """Our categories for merchant category codes (ISO 18245), used where a row has no category of its own."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 # Single codes and inclusive ranges. A narrower entry wins over a wider one.
 RANGES = {
@@ -17,16 +17,40 @@ RANGES = {
     "fees_taxes": "7276 9211-9399",
     "investment": "6211",
 }
+SUBCATEGORY_RANGES = {
+    "groceries": "5300 5411-5499",
+    "dining": "5811-5812 5814",
+    "fuel": "5172 5541-5542 5552",
+    "fares": "4111-4112 4121 4131 4784 4789 7523",
+    "rent": "6513",
+    "utilities": "4900",
+    "insurance": "5960 6300 6381 6399",
+    "streaming": "5815",
+    "gambling": "7800-7802 7995 9406",
+    "giving": "8398 8661",
+    "funeral": "7261",
+    "tax": "9311",
+    "cash": "6010-6011",
+    "savings": "6211",
+    "travel": "3000-3350 3501-3999 4411 4511 4722-4723 7011-7033",
+    "goods": "5021 5045 5094 5200-5261 5310-5399 5532-5533 5611-5699 5712-5733 5940-5941 5944-5948 8043",
+}
+# Codes that hold unlike trades, and the subcategories that a statement's text may tell apart within them.
+BROAD = {4899: ("streaming",), 7997: ("gym",), 7941: ("gym",)}
+
+
+def _spans(ranges: Mapping[str, str]) -> list[tuple[int, int, str]]:
+    spans = [(int(span[:4]), int(span[-4:]), name) for name, listed in ranges.items() for span in listed.split()]
+    return sorted(spans, key=lambda span: span[1] - span[0])
+
+
+def look_up(codes: Iterable[int], ranges: Mapping[str, str]) -> list[str | None]:
+    spans = _spans(ranges)
+    return [next((name for low, high, name in spans if low <= code <= high), None) for code in codes]
 
 
 def category_sql(code: str, categories: Collection[str]) -> str:
     """SQL for the category of an integer `code`, among those that the taxonomy has. NULL for other codes."""
-    spans = [
-        (int(span[:4]), int(span[-4:]), category)
-        for category, listed in RANGES.items()
-        if category in categories
-        for span in listed.split()
-    ]
-    spans.sort(key=lambda span: span[1] - span[0])
+    spans = _spans({category: listed for category, listed in RANGES.items() if category in categories})
     cases = " ".join(f"WHEN code BETWEEN {low} AND {high} THEN '{category}'" for low, high, category in spans)
     return f"list_transform([{code}], lambda code: CASE {cases} END)[1]"

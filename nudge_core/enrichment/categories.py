@@ -1,0 +1,91 @@
+"""A merchant and a category for each text, before anything is known of the customer whose row it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from nudge_core.enrichment import text_model
+from nudge_core.enrichment.directory import Directory
+from nudge_core.enrichment.labels import MERCHANT, MODEL, SIGN, WORDS, Verdicts
+from nudge_core.enrichment.meanings import label_by_text
+from nudge_core.enrichment.texts import Texts
+from nudge_core.enrichment.trades import AGREED, WEAK
+from nudge_core.numeric.arrays import Array, Model
+from nudge_core.taxonomy import Taxonomy
+
+NAMELESS = {"salary": "Salary", "cash": "Cash"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """By text. `merchant` is empty where there is none. A `namesake` is a person with the name of a known trader."""
+
+    merchant: Array
+    going_out: Verdicts
+    coming_in: Verdicts
+    is_namesake: Array
+    is_private: Array
+
+
+def examples(directory: Directory, taxonomy: Taxonomy) -> pd.DataFrame:
+    """The firms that the bank has labelled, each with its `category`."""
+    merchants = directory.merchants
+    merchants = merchants.assign(category=merchants.learned.astype(str).str.replace(r"\..*", "", regex=True))
+    return merchants[merchants.category.isin(taxonomy.spending) & ~merchants.is_person]
+
+
+def fit_model(taught: pd.DataFrame, seed: int) -> Model:
+    is_hard = (taught.suggestion_confidence <= WEAK).to_numpy()
+    return text_model.fit_to_bank(taught.spelling.tolist(), taught.category.to_numpy(str), is_hard, seed)
+
+
+def _guess(names: Array, hints: Array, models: tuple[Model, Model]) -> tuple[Array, Array]:
+    which, distinct = pd.factorize(names + "\n" + hints)
+    parts = [each.rpartition("\n") for each in distinct]
+    categories = np.array([hint.partition(".")[0] for _, _, hint in parts], str)
+    labels, confidence = text_model.guess([name for name, _, _ in parts], categories, *models)
+    return labels[which], confidence[which]
+
+
+def read_categories(
+    texts: Texts, is_needed: Array, directory: Directory, models: tuple[Model, Model], taxonomy: Taxonomy
+) -> Reading:
+    """Only the texts that are `is_needed`, which some unlabelled row has, go to the models."""
+    keys, distinct = pd.factorize(texts["key"])
+    found = np.array([directory.find(key) for key in distinct], object)[keys]
+    place = directory.merchants.index.get_indexer(found)
+    is_listed = place >= 0
+
+    def listed(column: str, otherwise: object) -> Array:
+        return np.append(directory.merchants[column].to_numpy(object), [otherwise])[place]
+
+    label, is_worded = label_by_text(texts, is_in=False)
+    confidence = np.where(is_worded | (texts["confidence"] <= WEAK), AGREED, texts["confidence"])
+    source = np.full(len(label), WORDS)
+    # Another spelling of the name may hold the word that this one lost.
+    is_lent = (label == "") & (listed("suggestion_confidence", 0) > WEAK)
+    label[is_lent], confidence[is_lent] = listed("suggested", "")[is_lent], listed("suggestion_confidence", 0)[is_lent]
+
+    learned = listed("learned", "")
+    is_learned = (learned != "") & (learned != "unclassified") & (learned != "income") & ~is_worded
+    is_finer = pd.Series(label).str.partition(".")[0].to_numpy() == learned if len(label) else is_learned
+    label = np.where(is_learned & ~is_finer, learned, label)
+    confidence[is_learned], source[is_learned] = listed("agreement", 0)[is_learned], MERCHANT
+
+    is_by_transfer = ~np.isin(texts["rail"], ("purchase", "bill"))
+    is_stranger = (texts["rail"] == "transfer") & ~texts["is_business"] & ~is_listed
+    is_private = (texts["is_person"] & is_by_transfer) | is_stranger
+    asked = np.flatnonzero(is_needed & (label == "") & (texts["key"] != "") & ~texts["is_person"] & ~is_stranger)
+    spelling = np.where(is_listed, listed("spelling", ""), texts["name"])
+    label[asked], confidence[asked] = _guess(spelling[asked], texts["label"][asked], models)
+    source[asked] = MODEL
+
+    label_in, _ = label_by_text(texts, is_in=True)
+    coming_in = Verdicts.of(taxonomy, label_in, WORDS, AGREED)
+    coming_in.set(np.flatnonzero(label_in == ""), "income", SIGN, 0)
+    merchant = np.where(is_listed & ~is_private & ~texts["is_tidy"], found, texts["name"])
+    for kind, name in NAMELESS.items():
+        merchant[(texts["kind"] == kind) & ((merchant == "") | (is_worded & ~texts["is_tidy"]))] = name
+    going_out = Verdicts.of(taxonomy, label, source, confidence)
+    return Reading(merchant, going_out, coming_in, is_private & is_listed & ~is_worded, is_private)

@@ -1,0 +1,201 @@
+"""What the bank's own rows have shown of its merchants: one name for all their spellings, and their category.
+
+It is carried as a few witnesses of each spelling, each a row under a customer's id. So it stays small, and erasing a
+customer erases what they taught. A private person's name is never in it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nudge_core import sql
+from nudge_core.enrichment.labels import SIGN
+from nudge_core.enrichment.lexicon import lexicon, words_of
+from nudge_core.enrichment.month import Month
+from nudge_core.months import shift
+from nudge_core.numeric.coded import Coded
+from nudge_core.taxonomy import SUBCATEGORIES
+
+WITNESSES = 5
+MEMORY_MONTHS = 24
+MIN_AGREEMENT = 0.66
+MIN_CUT = 7  # letters that a cut-off name must keep
+MIN_CUT_AT_A_SPACE = 13
+MAX_CANDIDATES = 8
+
+
+def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
+    """For each name, its first customers by id among the labelled rows, and among the others."""
+    from nudge_core.enrichment.kernels import first_customers
+
+    texts, given, customer = rows.texts, rows.given, rows.entries.customer
+    keys, distinct = pd.factorize(texts["key"])
+    rail, is_named = texts["rail"], texts["key"] != ""
+    is_firm = np.isin(rail, ("purchase", "bill")) | (~texts["is_person"] & (texts["is_business"] | (rail == "")))
+    is_shop = is_firm[texts.of_row] | rows.has_mcc | (rows.is_card & (rail != "transfer")[texts.of_row])
+    is_labelled = (given.source != SIGN) & (rows.units < 0)
+    group = np.where(is_shop & is_named[texts.of_row], 2 * keys.astype(np.int32)[texts.of_row] + is_labelled, -1)
+    starts = np.searchsorted(rows.person, np.arange(rows.people + 1))
+    by_id = pc.sort_indices(customer.labels).to_numpy().astype(np.int64)
+    kept = first_customers(by_id, starts, group.astype(np.int32), 2 * len(distinct), WITNESSES)
+    text, is_labelled = texts.of_row[kept], is_labelled[kept]
+    seen = {
+        "customer_id": customer.take(kept).to_arrow(),
+        **{column: pa.array(texts[column], pa.string()).take(text) for column in ("key", "name", "label")},
+        **{column: texts[column][text] for column in ("confidence", "is_brand", "is_tidy", "is_person")},
+        "category": Coded(
+            np.where(is_labelled, given.category[kept], -1), pa.array(given.taxonomy.categories)
+        ).to_arrow(),
+        "subcategory": Coded(np.where(is_labelled, given.subcategory[kept], -1), pa.array(SUBCATEGORIES)).to_arrow(),
+    }
+    return sql.query(
+        con,
+        f"""SELECT customer_id::VARCHAR AS customer_id, key, name AS spelling, is_brand OR is_tidy AS is_fixed,
+                is_person, label AS suggested, confidence AS suggestion_confidence, category::VARCHAR AS category,
+                subcategory::VARCHAR AS subcategory, {sql.literal(month)} AS last_month, count(*) AS sightings
+            FROM seen GROUP BY ALL""",
+        seen=pa.table(seen),
+    )
+
+
+def _is_cut_from(short: str, spelling: str) -> bool:
+    """Whether a key may be `spelling` as a narrow field left it. `PADARIA SOL` needn't be `PADARIA SOL NASCENTE`."""
+    known = lexicon()
+    if len(short) < MIN_CUT or short in known.cut_words or short in known.words.values:
+        return False
+    ends = np.cumsum([len(word) for word in words_of(spelling) if word != "AND"])
+    return len(short) >= MIN_CUT_AT_A_SPACE or len(short) not in ends
+
+
+def _longer(key: str, keys: Sequence[str]) -> list[str]:
+    start = bisect_left(keys, key)
+    return [other for other in keys[start : start + MAX_CANDIDATES] if other.startswith(key) and other != key]
+
+
+def _completion(
+    key: str, keys: Sequence[str], spellings: Mapping[str, str], merchants: Mapping[str, str]
+) -> str | None:
+    """The one merchant whose name `key` begins."""
+    longer = _longer(key, keys)
+    found = {merchants[other] for other in longer}
+    return found.pop() if len(found) == 1 and all(_is_cut_from(key, spellings[other]) for other in longer) else None
+
+
+def name_merchants(spellings: Mapping[str, str], named: Mapping[str, str], fixed: set[str]) -> dict[str, str]:
+    """A merchant for each key. One that is `named` keeps its name, so that it is the same from month to month."""
+    keys, merchants = sorted(spellings), dict(named)
+    for key in sorted(spellings.keys() - named.keys(), key=lambda key: (-len(key), key)):
+        merchant = spellings[key] if key in fixed else _completion(key, keys, spellings, merchants)
+        if merchant is None:
+            short = next((key[:n] for n in range(len(key) - 1, MIN_CUT - 1, -1) if key[:n] in named), None)
+            is_its_start = (
+                short is not None
+                and short not in fixed
+                and _is_cut_from(short, spellings[key])
+                and all(key.startswith(other) or other.startswith(key) for other in _longer(short, keys))
+            )
+            merchant = named[short] if short and is_its_start else spellings[key]
+        merchants[key] = merchant
+    return merchants
+
+
+def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
+    """Last month's witnesses and this month's. Labelled ones come first, and then the most recent."""
+    tables = {"seen": seen} | ({} if earlier is None else {"earlier": earlier})
+    recent = f"FROM earlier WHERE last_month > {sql.literal(shift(month, -MEMORY_MONTHS))}"
+    kept = sql.query(
+        con,
+        f"""
+        WITH everyone AS (
+            SELECT *, NULL::VARCHAR AS merchant FROM seen {"" if earlier is None else f"UNION ALL BY NAME {recent}"}
+        ),
+        names AS (
+            SELECT key, min(merchant) AS merchant, bool_or(is_fixed) AS is_fixed, bool_and(is_person) AS is_person,
+                max((is_fixed, length(spelling), spelling))[3] AS spelling,
+                max((suggestion_confidence, suggested))[2] AS suggested,
+                max(suggestion_confidence) AS suggestion_confidence
+            FROM everyone GROUP BY key
+        ),
+        once AS (
+            SELECT customer_id, key, category, subcategory, last_month FROM everyone
+            QUALIFY row_number() OVER (
+                PARTITION BY key, customer_id
+                ORDER BY category IS NULL, last_month DESC, sightings DESC, category, subcategory
+            ) = 1
+        )
+        FROM (
+            FROM once QUALIFY row_number() OVER (
+                PARTITION BY key ORDER BY category IS NULL, last_month DESC, customer_id
+            ) <= {WITNESSES}
+        ) JOIN names USING (key) ORDER BY key, customer_id
+        """,
+        **tables,
+    )
+    key = Coded.of(kept["key"])
+    names = kept.take(np.unique(key.codes, return_index=True)[1])
+    keys, spellings, merchants, is_fixed = (names[c].to_pylist() for c in ("key", "spelling", "merchant", "is_fixed"))
+    merchant_of = name_merchants(
+        dict(zip(keys, spellings, strict=True)),
+        {k: name for k, name in zip(keys, merchants, strict=True) if name is not None},
+        {k for k, fixed in zip(keys, is_fixed, strict=True) if fixed},
+    )
+    named = pa.array([merchant_of[k] for k in keys], pa.string()).take(key.codes)
+    return kept.set_column(kept.schema.get_field_index("merchant"), "merchant", named)
+
+
+@dataclass(frozen=True)
+class Directory:
+    """`merchants` has each one's `learned` label with its `agreement`, and what its fullest `spelling` suggests."""
+
+    merchant_of: dict[str, str]
+    spellings: dict[str, str]
+    merchants: pd.DataFrame
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(self.spellings)
+
+    def find(self, key: str) -> str | None:
+        if key in self.merchant_of or len(key) < MIN_CUT:
+            return self.merchant_of.get(key)
+        return _completion(key, self._keys, self.spellings, self.merchant_of)
+
+
+def open_directory(con: sql.Connection, evidence: pa.Table) -> Directory:
+    merchants = sql.query(
+        con,
+        f"""
+        WITH votes AS (
+            SELECT merchant, category, count(DISTINCT customer_id) AS votes,
+                if(2 * count(subcategory) >= count(*), '.' || min(subcategory), '') AS part
+            FROM evidence WHERE category IS NOT NULL GROUP BY merchant, category
+        ),
+        learned AS (
+            SELECT merchant, max((votes, category || part))[2] AS label, max(votes) AS most, sum(votes) AS voters
+            FROM votes GROUP BY merchant
+        ),
+        named AS (
+            SELECT merchant, max((length(spelling), spelling))[2] AS spelling, bool_or(is_person) AS is_person,
+                max((suggestion_confidence, length(key), suggested))[3] AS suggested,
+                max(suggestion_confidence) AS suggestion_confidence, count(DISTINCT customer_id) AS customers
+            FROM evidence GROUP BY merchant
+        )
+        SELECT named.*, if(most >= {MIN_AGREEMENT} * voters, label, '') AS learned,
+            coalesce(floor(95 * (most + 4) / (voters + 4.5)), 0)::INTEGER AS agreement
+        FROM named LEFT JOIN learned USING (merchant) ORDER BY merchant
+        """,
+        evidence=evidence,
+    )
+    names = sql.query(con, "SELECT DISTINCT key, merchant, spelling FROM evidence", evidence=evidence).to_pydict()
+    return Directory(
+        dict(zip(names["key"], names["merchant"], strict=True)),
+        dict(zip(names["key"], names["spelling"], strict=True)),
+        merchants.to_pandas().set_index("merchant"),
+    )

@@ -1,0 +1,62 @@
+"""The month's rows while they are being decided, and the few that later months look back at."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from nudge_core.enrichment.labels import Verdicts
+from nudge_core.enrichment.month import Month
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import Coded
+from nudge_core.taxonomy import SUBCATEGORIES
+
+LOOK_BACK_MONTHS = 2
+NOTABLE = 3  # times the customer's mean purchase
+IN_PARTS = ("goods", "travel")
+
+
+@dataclass(frozen=True)
+class Payments:
+    """The arrays change as steps settle rows. A merchant's code is MISSING where there is none."""
+
+    rows: Month
+    verdicts: Verdicts
+    merchant: Coded
+    is_private: Array
+    is_reversed: Array
+
+    def mean_purchase(self) -> Array:
+        """Of each customer, in units."""
+        rows = self.rows
+        is_purchase = self.verdicts.is_spending() & (rows.units < 0)
+        counts = np.bincount(rows.person, is_purchase, rows.people)
+        return np.bincount(rows.person, -rows.units * is_purchase, rows.people) / np.maximum(counts, 1)
+
+    def table(self, at: Array) -> pa.Table:
+        rows, verdicts = self.rows, self.verdicts
+        return pa.table(
+            {
+                "customer_id": rows.entries.customer.take(at).to_arrow(),
+                "timestamp": rows.entries.moment[at],
+                "amount": rows.entries.money(rows.units[at], 18),
+                "merchant": self.merchant.take(at).to_arrow(),
+                "category": Coded(verdicts.category[at], pa.array(verdicts.taxonomy.categories)).to_arrow(),
+                "subcategory": Coded(verdicts.subcategory[at], pa.array(SUBCATEGORIES)).to_arrow(),
+                "is_card": rows.is_card[at],
+            }
+        )
+
+
+def notable_rows(payments: Payments, mean: Array, is_instalment: Array) -> Array:
+    """Purchases that a later refund or instalment could belong to: the large ones, and sizeable goods on a card."""
+    rows, verdicts = payments.rows, payments.verdicts
+    size = -rows.units / np.maximum(mean, 1)[rows.person]
+    may_be_a_part = rows.is_card & verdicts.has(*IN_PARTS) & (size >= 1)
+    is_notable = (size >= NOTABLE) | may_be_a_part | is_instalment
+    return np.flatnonzero(is_notable & verdicts.is_spending() & ~payments.is_reversed)
+
+
+def same_amounts(person: Array, units: Array) -> Array:
+    """A number that rows of one customer and size share. Others seldom do, so it only finds candidates."""
+    return person.astype(np.int64) << 40 ^ np.abs(units)
