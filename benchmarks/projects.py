@@ -7,7 +7,6 @@ from pathlib import Path
 import duckdb
 
 from nudge_core import sql
-from nudge_core.months import month_range
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.config import load_project
 from nudge_dagster.pipeline.making import Maker
@@ -36,16 +35,9 @@ def example_project(name: str, data: Path, folder: Path, more: str = "") -> Path
 def materialize(folder: Path, wanted: Collection[str]) -> None:
     """Bring the wanted assets and their inputs up to date, as Dagster's steps do, but with no record of runs."""
     project = load_project(folder)
-    assets, selected = monthly_assets(project.config), set(wanted)
-    for asset in [*reversed(assets)] * 2:
-        if asset.name in selected:
-            selected |= {need.asset for need in asset.needs}
     with open_workspace(project) as workspace:
-        maker, start = Maker(workspace, assets), project.config.start_month
-        for month in month_range(start, workspace.staging.last_month() or start):
-            for asset in assets:
-                if asset.name in selected and not maker.freshness.current(asset.name, month):
-                    maker.make(asset, month).require_published()
+        last = workspace.staging.last_month() or project.config.start_month
+        Maker(workspace, monthly_assets(project.config)).bring_up_to_date(wanted, last)
 
 
 def results(folder: Path) -> duckdb.DuckDBPyConnection:

@@ -54,6 +54,8 @@ def _watched(project: Project) -> str:
     paths += find_files(project.root, config.customers.path).values() if config.customers else []
     named = [location for s in (*config.transactions, config.customers) if s for location in s.tables.values()]
     paths += [project.root / location for location in (*named, *project.side_files)]
+    paths += find_files(project.root, config.alerts.feedback).values() if config.alerts.feedback else []
+    paths += sorted(project.records.rglob("[!.]*.*"))  # a delivery or a decision shows in the alerts and the report
     versions = [asset.version for asset in monthly_assets(config)]
     return digest([(path, path.exists() and signature(path)) for path in paths], project.calendar[-1:], versions)
 

@@ -1,16 +1,17 @@
 """Alerts in words, in the customer's language, from editable templates."""
 
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import cache
+from hashlib import sha256
 from importlib.resources import files
 from string import Formatter
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from babel import Locale, UnknownLocaleError, dates, numbers
+from babel import Locale, UnknownLocaleError, dates, lists, numbers
 
 from nudge_core.alerts.rules import Rule
 from nudge_core.alerts.settings import AlertSettings
@@ -21,6 +22,10 @@ Catalog = dict[str, dict[str, str]]
 Alert = dict[str, Any]
 
 LANGUAGES = ("en", "pt")
+# In the order in which they are read. Those between the first and the last are written only where they apply.
+PARTS = ("text", "subcategory", "merchants", "peers", "action")
+WRITTEN = ("message", "action", "locale", "wording", "wordings")
+STANDARD = "standard"
 # Peers are mentioned only to someone who clearly spends more: those who spend less would take it as leave to spend.
 ABOVE_PEERS = 1.1
 
@@ -34,6 +39,9 @@ class Voice:
         self.money = cache(self._money)
         self.percent = cache(lambda points: numbers.format_percent(points / 100, locale=locale))
         self.day = cache(lambda day: dates.format_date(day, "long", locale))
+        self.wordings = cache(
+            lambda key: [STANDARD, *sorted(k[len(key) + 1 :] for k in catalog if k.startswith(f"{key}/"))]
+        )
 
     def _money(self, amount: float, exact: bool = False) -> str:
         if self.currency is None:
@@ -68,6 +76,8 @@ PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
     "month": lambda voice, _: voice.month,
     "category": lambda voice, alert: voice.word(alert["variable"]),
     "merchant": lambda _, alert: _one_line(alert["merchant"]),
+    "merchants": lambda voice, alert: lists.format_list(list(map(_one_line, alert["merchants"])), locale=voice.locale),
+    "subcategory": lambda voice, alert: voice.word(alert["subcategory"]),
     "cadence": lambda voice, alert: voice.word(alert["cadence"]),
     "date": lambda voice, alert: voice.day(alert["charge_date"]),
 }
@@ -95,23 +105,41 @@ def catalog_for(catalogs: dict[str, Catalog], locale: Locale) -> Catalog:
     return merged
 
 
+def _checked(key: str, parts: dict[str, str]) -> dict[str, str]:
+    if key != "words":
+        require_known(f"part of message {key}", parts, PARTS)
+        require_known("placeholder", [p for text in parts.values() for p in _placeholders(text)], PLACEHOLDERS)
+    return parts
+
+
+def _changes(settings: AlertSettings, known: Sequence[str]) -> Iterator[tuple[str, str, dict[str, str]]]:
+    """The user's templates, each with its language and key. That of a further wording is `message/name`."""
+    for code, messages in settings.messages.items():
+        require_known("message", messages, known)
+        yield from ((code, key, parts) for key, parts in messages.items())
+    for code, worded in settings.wordings.items():
+        require_known("message", worded, [key for key in known if key != "words"])
+        for key, wordings in worded.items():
+            if STANDARD in wordings:
+                raise ValueError(f"wordings: {STANDARD!r} is the name of the message itself; choose another")
+            yield from ((code, f"{key}/{name}", parts) for name, parts in wordings.items())
+
+
 def load_catalogs(settings: AlertSettings, rules: Sequence[Rule]) -> dict[str, Catalog]:
     """The templates of each language or locale, with the user's changes. The project's own must cover every rule."""
     catalogs = {
         code: tomllib.loads((files(__package__) / "locales" / f"{code}.toml").read_text("utf-8")) for code in LANGUAGES
     }
     needed = {case.message or rule.id for rule in rules if rule.enabled for case in rule.cases}
-    for code, changes in settings.messages.items():
+    for code, key, parts in _changes(settings, sorted({*catalogs["en"], *needed, *(rule.id for rule in rules)})):
         locale = parse_locale(code)
         if locale is None:
             raise ValueError(f"messages: {code!r} is not a language code")
-        require_known("message", changes, sorted({*catalogs["en"], *needed, *(rule.id for rule in rules)}))
         catalog = catalogs.setdefault(str(locale), {})
-        for key, parts in changes.items():
-            catalog[key] = {**catalog.get(key, {}), **parts}
-            if key != "words":
-                require_known(f"part of message {key}", parts, ("text", "peers", "action"))
-                require_known("placeholder", [p for text in parts.values() for p in _placeholders(text)], PLACEHOLDERS)
+        catalog[key] = {**catalog.get(key, {}), **_checked(key, parts)}
+    for key in sorted({key for worded in settings.wordings.values() for key in worded} - needed):
+        if used := {c.message for rule in rules if rule.id == key for c in rule.cases if c.message not in (None, key)}:
+            raise ValueError(f"wordings: the messages of {key} are called {' and '.join(sorted(map(str, used)))}")
     home = parse_locale(settings.locale)
     if home is None or not (at_home := catalog_for(catalogs, home)):
         raise ValueError(
@@ -123,10 +151,38 @@ def load_catalogs(settings: AlertSettings, rules: Sequence[Rule]) -> dict[str, C
     return catalogs
 
 
+def _applies(part: str, alert: Alert) -> bool:
+    if part == "peers":
+        return 0 < ABOVE_PEERS * (alert["peer_amount"] or 0) < alert["own_value"]
+    return part in ("text", "action") or bool(alert.get(part))
+
+
+def _assign(names: Sequence[str], alert: Alert) -> str:
+    """The wording with the lowest hash. So a new wording takes its share from the others, and moves nobody else."""
+    return min(names, key=lambda name: sha256(f"{alert['rule']}/{name}/{alert['customer_id']}".encode()).digest())
+
+
+def _write(voice: Voice, alert: Alert) -> tuple[str | None, ...]:
+    key = alert["template"]
+    names = voice.wordings(key)
+    wording = _assign(names, alert) if len(names) > 1 else None
+    parts = {**voice.catalog[key], **voice.catalog.get(f"{key}/{wording}", {})}
+    try:
+        sentences = {
+            part: text.format_map({name: PLACEHOLDERS[name](voice, alert) for name in _placeholders(text)})
+            for part in PARTS
+            if (text := parts.get(part)) and _applies(part, alert)
+        }
+    except TypeError, AttributeError:
+        raise ConfigError(f"The message of {alert['rule']} uses a figure that the rule doesn't have.") from None
+    choice = wording and f"{voice.locale.language} {key}: {', '.join(names)}"
+    return " ".join(sentences.values()), sentences.get("action", ""), str(voice.locale), wording, choice
+
+
 def write_messages(
     fired: pa.Table, customers: pd.DataFrame, catalogs: dict[str, Catalog], settings: AlertSettings, month: date
 ) -> pa.Table:
-    """Add `message`, `action` and `locale`. A language without the template falls back to the project's."""
+    """Add the columns `WRITTEN`. A language without the template falls back to the project's."""
     home = parse_locale(settings.locale)
     assert home is not None
 
@@ -144,22 +200,9 @@ def write_messages(
     def voice_of(locale: Locale) -> Voice:
         return Voice(locale, catalog_for(catalogs, locale), settings.currency, month)
 
-    def fill(template: str, voice: Voice, alert: Alert) -> str:
-        try:
-            return template.format_map({key: PLACEHOLDERS[key](voice, alert) for key in _placeholders(template)})
-        except TypeError, AttributeError:
-            raise ConfigError(f"The message of {alert['rule']} uses a figure that the rule doesn't have.") from None
-
     locales = customers.set_index("customer_id").locale.reindex(fired["customer_id"].to_pandas()).fillna("").tolist()
-    written = []
-    for alert, code in zip(fired.to_pylist(), locales, strict=True):
-        voice = voice_for(code, alert["template"])
-        parts = voice.catalog[alert["template"]]
-        is_above = "peers" in parts and 0 < ABOVE_PEERS * (alert["peer_amount"] or 0) < alert["own_value"]
-        sentences = [
-            fill(parts[part], voice, alert) for part in ("text", "peers", "action") if part != "peers" or is_above
-        ]
-        written.append((" ".join(sentences), sentences[-1], str(voice.locale)))
-    for index, column in enumerate(("message", "action", "locale")):
+    alerts = zip(fired.to_pylist(), locales, strict=True)
+    written = [_write(voice_for(code, alert["template"]), alert) for alert, code in alerts]
+    for index, column in enumerate(WRITTEN):
         fired = fired.append_column(column, pa.array([row[index] for row in written], pa.string()))
     return fired.drop_columns("template")

@@ -5,17 +5,28 @@ from datetime import date
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.alerts import holds
+from nudge_core.alerts.holds import Holds
 from nudge_core.alerts.settings import AlertSettings
 
-STATUSES = ("opted_out", "contradicted", "merged", "cooling_down", "over_cap", "holdout", "selected")
-EVERY_TOPIC = "all"
+# In the order in which they are decided. Those after the cap leave their place empty, so that they never add an alert.
+STATUSES = (
+    *("opted_out", "contradicted", "merged", "disputed", "cooling_down", "over_cap"),
+    *("withheld", "not_launched", "holdout", "selected"),
+)
+DECISION_COLUMNS = ("status", "status_reason", "paced_status")
 OUTBOX_COLUMNS = """
     alert_id, customer_id, rule, kind, topic, severity, rank, message, action, locale, own_value, reference_value,
-    period_start, period_months, peers, money_at_stake
+    period_start, period_months, peers, money_at_stake, wording, send_on, expires_on
 """
-NO_OPT_OUTS = pa.table({"customer_id": pa.array([], pa.string()), "topic": pa.array([], pa.string())})
 NO_HISTORY = """
-    SELECT current_date AS month, '' AS alert_id, '' AS customer_id, '' AS kind, '' AS topic, '' AS story LIMIT 0
+    SELECT current_date AS month, '' AS alert_id, '' AS customer_id, '' AS kind, '' AS topic, '' AS story, '' AS arm
+    LIMIT 0
+"""
+# Whether `past` holds back the alert `a`, but for their months. Praise must never silence a warning on its topic.
+COOLS_DOWN = """
+    past.customer_id = a.customer_id AND (past.topic = a.topic OR past.story = a.story)
+    AND past.alert_id <> a.alert_id AND (past.kind = 'warning' OR a.kind <> 'warning')
 """
 
 
@@ -32,33 +43,41 @@ def identify(con: sql.Connection, fired: sql.Table, month: date) -> pa.Table:
     )
 
 
+def _is_among(share: float, salt: str) -> str:
+    """SQL for a stable share of customers. A larger share keeps everyone whom a smaller one had."""
+    return f"{sql.hash_bucket(f'{sql.literal(salt + "/")} || customer_id')} < {share} * 65536"
+
+
 def select_alerts(
     con: sql.Connection,
     alerts: sql.Table,
     month: date,
     settings: AlertSettings,
     history: sql.Table | None = None,
-    opt_outs: sql.Table = NO_OPT_OUTS,
+    held: Holds = holds.NONE,
 ) -> pa.Table:
     """Add `rank`, `status` and `status_reason`.
 
-    `history` holds the alerts that went out, or would have but for the holdout. Those of this very month count
-    against its cap, so selecting again after some were sent can't exceed it.
+    `history` is the ledger, up to this month. What it has of this month stands, and counts against the cap. An alert
+    that was held out cools its topic down while its customer is held out, so that both arms pass the same selection.
     """
-    holdout = sql.hash_bucket(f"{sql.literal(settings.holdout_salt + '/')} || customer_id")
-    this_month = sql.literal(month)
+    is_held_out, this_month = _is_among(settings.holdout_share, settings.holdout_salt), sql.literal(month)
     return sql.query(
         con,
         f"""
-        WITH past AS ({NO_HISTORY if history is None else "SELECT * FROM history"}),
+        WITH ledger AS ({NO_HISTORY if history is None else "SELECT * FROM history"}),
+        past AS (FROM ledger WHERE arm = 'treated' OR (arm = 'holdout' AND {is_held_out})),
+        handed_over AS (
+            SELECT alert_id, customer_id, if(bool_or(arm = 'holdout'), 'holdout', 'selected') AS settled
+            FROM ledger WHERE month = {this_month} GROUP BY alert_id, customer_id
+        ),
         ranked AS (
             SELECT *, row_number() OVER (
                     PARTITION BY customer_id ORDER BY severity DESC, money_at_stake DESC, rule
                 )::INTEGER AS rank,
-                EXISTS (
-                    FROM opt_outs AS o WHERE o.customer_id = a.customer_id AND o.topic IN (a.topic, '{EVERY_TOPIC}')
-                ) AS is_opted_out,
-                (kind = 'praise' OR topic = 'investing')
+                {holds.IS_OPTED_OUT} AS is_opted_out, {holds.IS_DISPUTED} AS is_disputed,
+                {holds.WITHHELD_FOR} AS withheld_for,
+                (kind = 'praise' OR topic IN ('investing', 'saving'))
                     AND bool_or(kind = 'warning') OVER (PARTITION BY customer_id) AS is_contradicted
             FROM alerts AS a
         ),
@@ -73,44 +92,98 @@ def select_alerts(
             FROM by_story
         ),
         last_told AS (
-            SELECT a.alert_id, max(past.month) AS told_in FROM alerts AS a JOIN past USING (customer_id)
-            WHERE (past.topic = a.topic OR past.story = a.story) AND past.alert_id <> a.alert_id
-                AND abs(date_diff('month', past.month, {this_month})) <= a.cooldown_months
-                -- Praise must never silence a later warning on the same topic.
-                AND (past.kind = 'warning' OR a.kind <> 'warning')
+            SELECT a.alert_id, max(past.month) AS told_in FROM alerts AS a JOIN past ON {COOLS_DOWN}
+            WHERE date_diff('month', past.month, {this_month}) BETWEEN 0 AND a.cooldown_months
             GROUP BY a.alert_id
         ),
-        sent_already AS (
-            SELECT customer_id, count(*) AS sent FROM past WHERE month = {this_month} GROUP BY customer_id
-        ),
+        sent_already AS (SELECT customer_id, count(*) AS sent FROM handed_over GROUP BY customer_id),
         screened AS (
             SELECT by_topic.*, told_in, coalesce(sent, 0) AS sent,
-                CASE WHEN is_opted_out THEN 'opted_out' WHEN is_contradicted THEN 'contradicted'
-                    WHEN lead <> rule THEN 'merged' WHEN told_in IS NOT NULL THEN 'cooling_down' END AS blocked,
-                alert_id IN (SELECT alert_id FROM past) AS was_sent
+                CASE WHEN settled IS NOT NULL THEN settled WHEN is_opted_out THEN 'opted_out'
+                    WHEN is_contradicted THEN 'contradicted' WHEN lead <> rule THEN 'merged'
+                    WHEN is_disputed THEN 'disputed' WHEN told_in IS NOT NULL THEN 'cooling_down' END AS early
             FROM by_topic LEFT JOIN last_told USING (alert_id) LEFT JOIN sent_already USING (customer_id)
+                LEFT JOIN handed_over USING (alert_id, customer_id)
         ),
         decided AS (
             SELECT *, CASE
-                WHEN blocked IS NOT NULL THEN blocked
-                WHEN NOT was_sent AND sent + count(*) FILTER (blocked IS NULL AND NOT was_sent)
-                    OVER (PARTITION BY customer_id ORDER BY rank) > {settings.max_per_month} THEN 'over_cap'
-                WHEN {holdout} < {settings.holdout_share} * 65536 THEN 'holdout'
+                WHEN early IS NOT NULL THEN early
+                WHEN sent + count(*) FILTER (early IS NULL) OVER (PARTITION BY customer_id ORDER BY rank)
+                    > {settings.max_per_month} THEN 'over_cap'
+                WHEN withheld_for IS NOT NULL THEN 'withheld'
+                WHEN NOT {_is_among(settings.launch_share, f"launch/{settings.holdout_salt}")} THEN 'not_launched'
+                WHEN {is_held_out} THEN 'holdout'
                 ELSE 'selected' END AS status
             FROM screened
         )
-        SELECT * EXCLUDE (is_opted_out, is_contradicted, story_lead, lead, told_in, sent, blocked, was_sent),
+        SELECT * EXCLUDE (
+                is_opted_out, is_disputed, withheld_for, is_contradicted, story_lead, lead, told_in, sent, early
+            ),
             CASE status
                 WHEN 'opted_out' THEN 'the customer opted out of ' || topic
                 WHEN 'contradicted' THEN 'the customer has a warning this month'
                 WHEN 'merged' THEN lead || ' tells the same story'
-                WHEN 'cooling_down' THEN 'an alert like it was selected in ' || strftime(told_in, '%Y-%m')
+                WHEN 'disputed' THEN 'the customer said that an alert like it was not right'
+                WHEN 'cooling_down' THEN 'an alert like it was delivered for ' || strftime(told_in, '%Y-%m')
                 WHEN 'over_cap' THEN 'the month already has {settings.max_per_month} alerts that come first'
+                WHEN 'withheld' THEN 'it was withheld: ' || withheld_for
+                WHEN 'not_launched' THEN 'the customer is not among those who get alerts yet'
                 WHEN 'holdout' THEN 'the customer is held out, to measure the effect'
             END AS status_reason
         FROM decided ORDER BY customer_id, rank
         """,
         alerts=alerts,
-        opt_outs=opt_outs,
+        **vars(held),
         **({} if history is None else {"history": history}),
+    )
+
+
+def paced_statuses(
+    con: sql.Connection, alerts: sql.Table, month: date, settings: AlertSettings, earlier: sql.Table | None, held: Holds
+) -> pa.ChunkedArray:
+    """Each alert's status had every month before been delivered, in the order that `select_alerts` gives."""
+    history = None
+    if earlier is not None:
+        text = f"""SELECT month, alert_id, customer_id, kind, topic, story, 'treated' AS arm FROM earlier
+            WHERE paced_status IN ('selected', 'holdout') AND month < {sql.literal(month)}"""
+        history = sql.query(con, text, earlier=earlier)
+    return select_alerts(con, alerts, month, settings, history, held)["status"]
+
+
+def outbox(alerts: sql.Table, ledger: sql.Table) -> sql.Query:
+    """What the month's `ledger` has sent, as it was sent, and the selected alerts that are still to go."""
+    return sql.Query(
+        f"""
+        SELECT {OUTBOX_COLUMNS} FROM (
+            FROM alerts ANTI JOIN ledger USING (alert_id) WHERE status = 'selected'
+            UNION ALL BY NAME
+            (SELECT DISTINCT ON (alert_id) * FROM ledger WHERE arm <> 'holdout' ORDER BY delivered_at DESC)
+        ) ORDER BY customer_id, rank, rule
+        """,
+        {"alerts": alerts, "ledger": ledger},
+    )
+
+
+def taken_away(
+    con: sql.Connection, alerts: sql.Table, month: date, today: date, ledger: sql.Table, held: Holds
+) -> pa.Table:
+    """Add `taken`: why an alert that was selected may no longer go out, or NULL.
+
+    One that a later month's message has overtaken has expired, like one that is past its day.
+    """
+    return sql.query(
+        con,
+        f"""
+        SELECT *, CASE
+            WHEN {holds.IS_OPTED_OUT} OR {holds.IS_DISPUTED} THEN 'opted out'
+            WHEN {holds.WITHHELD_FOR} IS NOT NULL THEN 'withheld'
+            WHEN expires_on < {sql.literal(today)} OR EXISTS (
+                FROM ledger AS past WHERE {COOLS_DOWN} AND past.arm <> 'refused'
+                    AND date_diff('month', {sql.literal(month)}, past.month) BETWEEN 1 AND a.cooldown_months
+            ) THEN 'expired' END AS taken
+        FROM alerts AS a ORDER BY customer_id, rank
+        """,
+        alerts=alerts,
+        ledger=ledger,
+        **vars(held),
     )

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.alerts.messages import STANDARD
 from nudge_core.numeric import arrays
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
@@ -32,10 +33,11 @@ def outcomes(con: sql.Connection, ledger: sql.Table, series: sql.Table, month: d
         con,
         f"""
         WITH firsts AS (
-            SELECT customer_id, rule, variable, arm, scale, month AS alerted,
+            SELECT customer_id, rule, variable, arm, scale, wording, wordings, month AS alerted,
                 least(date_diff('month', month, {sql.literal(month)}), {FOLLOW_UP_MONTHS}) AS followed
-            FROM ledger
-            WHERE arm <> 'refused' AND date_diff('month', month, {sql.literal(month)}) BETWEEN 1 AND {LOOK_BACK_MONTHS}
+            FROM (FROM ledger UNION ALL BY NAME (SELECT '' AS wording, '' AS wordings LIMIT 0))
+            WHERE arm <> 'refused' AND variable IN {sql.literals(columns)}
+                AND date_diff('month', month, {sql.literal(month)}) BETWEEN 1 AND {LOOK_BACK_MONTHS}
             QUALIFY row_number() OVER (PARTITION BY customer_id, rule ORDER BY month) = 1
         ),
         around AS (
@@ -47,7 +49,8 @@ def outcomes(con: sql.Connection, ledger: sql.Table, series: sql.Table, month: d
                 sum(amount) FILTER (step BETWEEN {1 - FOLLOW_UP_MONTHS} AND 0) AS before
             FROM around GROUP BY customer_id, rule
         )
-        SELECT rule, arm, (coalesce(later, 0) / followed - coalesce(before, 0) / {FOLLOW_UP_MONTHS}) / scale AS raw,
+        SELECT rule, arm, wording, wordings,
+            (coalesce(later, 0) / followed - coalesce(before, 0) / {FOLLOW_UP_MONTHS}) / scale AS raw,
             greatest(least(raw, {MAX_CHANGE}), -{MAX_CHANGE}) AS change
         FROM firsts LEFT JOIN totals USING (customer_id, rule)
         """,
@@ -57,12 +60,12 @@ def outcomes(con: sql.Connection, ledger: sql.Table, series: sql.Table, month: d
 
 
 def tally(con: sql.Connection, outcomes: sql.Table) -> pd.DataFrame:
-    """Counts and sums by rule and arm, in whole millionths, so that those of several shards add up exactly."""
+    """Counts and sums by rule, arm and wording, in whole millionths, so that those of several shards add up exactly."""
     return sql.query_frame(
         con,
-        """SELECT rule, arm, count(*) AS n, sum((1e6 * change)::BIGINT)::BIGINT AS total,
+        """SELECT rule, arm, wording, wordings, count(*) AS n, sum((1e6 * change)::BIGINT)::BIGINT AS total,
                sum((1e6 * change * change)::BIGINT)::BIGINT AS squares
-           FROM outcomes GROUP BY rule, arm""",
+           FROM outcomes GROUP BY rule, arm, wording, wordings""",
         outcomes=outcomes,
     )
 
@@ -99,3 +102,18 @@ def estimate_effects(tallies: pd.DataFrame) -> pd.DataFrame:
             "verdict": pd.array(verdict, dtype="str"),
         }
     )
+
+
+def compare_wordings(tallies: pd.DataFrame) -> pd.DataFrame:
+    """One row for each further wording: those who got it, less those who could have but got the standard one."""
+    test = ["rule", "wordings"]
+    sent = tallies[(tallies.arm == "treated") & tallies.wording.notna()].astype(
+        dict.fromkeys([*test, "wording"], "str")
+    )
+    tried = sent.loc[sent.wording != STANDARD, [*test, "wording"]].drop_duplicates().sort_values([*test, "wording"])
+    tried = tried.assign(number=range(len(tried)))
+    standard = sent[sent.wording == STANDARD].drop(columns="wording").assign(arm="holdout")
+    arms = pd.concat([tried.merge(sent), tried.merge(standard)])
+    found = estimate_effects(arms.assign(rule=arms.number)).drop(columns="rule")
+    found = found.rename(columns={"held_out": "standard", "held_out_change": "standard_change"})
+    return pd.concat([tried.drop(columns="number").reset_index(drop=True), found], axis=1)

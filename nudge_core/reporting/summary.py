@@ -17,6 +17,9 @@ STEPS = {
     "merged": "Same story as another",
     "cooling_down": "Told recently",
     "over_cap": "Over the month's cap",
+    "disputed": "Called not right before",
+    "withheld": "Withheld",
+    "not_launched": "Outside the launch",
     "holdout": "Held out",
 }
 

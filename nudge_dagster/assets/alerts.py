@@ -1,28 +1,30 @@
 """Evidence to alerts, and the selected ones to the outbox."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+
 from nudge_core import sql
-from nudge_core.alerts import firing, selection
-from nudge_core.alerts.ids import resolve_ids
-from nudge_core.alerts.messages import write_messages
+from nudge_core.alerts import brake, firing, selection
+from nudge_core.alerts.raising import raise_alerts
 from nudge_core.alerts.rules import load_rules
+from nudge_core.months import label, month_range, shift
 from nudge_core.reporting import plots
 from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
-from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
+from nudge_dagster.delivery.ledger import rows_of
+from nudge_dagster.pipeline.asset import Check, Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.files import digest
-from nudge_dagster.storage.warehouse import Entry
-
-SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
 
 
 def rule_sources(reader: Reader, config: Config, only: str | None = None) -> dict[str, sql.Query]:
     """What the rules read for the reader's customers, or `only` for one."""
     condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
-    tables = {table: reader.table(table).filter(condition) for table in SOURCE_TABLES}
+    tables = {table: reader.table(table).filter(condition) for table in firing.SOURCE_TABLES}
     repeats = reader.window("merchant_repeats", config.window_months)
     return firing.rule_sources(config.taxonomy, merchant_repeats=repeats, **tables)
 
@@ -31,53 +33,113 @@ def _memory_months(config: Config) -> int:
     return max(1, *(rule.cooldown_months for rule in load_rules(config.alerts, config.taxonomy)))
 
 
-def alert_basis(config: Config, scores: Entry) -> str:
-    """All that decides which alerts fire and what they say. Pacing is left out: delivery applies today's."""
-    return digest(scores.stamp, config.alerts.model_dump(include={"rules", "messages", "locale", "currency"}))
+def _by_rule(draft: Draft, table: str) -> dict[str, int]:
+    """With the rules that never fired, so that a plot over the months falls to zero instead of ending."""
+    counts = dict(draft.everyone.table(table).aggregate("rule, count(*)").fetchall())
+    return dict(sorted(({rule.id: 0 for rule in draft.workspace.project.rules if rule.enabled} | counts).items()))
 
 
 def _alerts(draft: Draft) -> Facts:
-    config, month, project = draft.config, draft.month, draft.workspace.project
-    opt_outs = resolve_ids(draft.con, draft.workspace.opt_outs, draft.everyone.table("customers"))
-    memory = _memory_months(config)
+    config, month, workspace, project = draft.config, draft.month, draft.workspace, draft.workspace.project
+    memory, held = _memory_months(config), workspace.standing.holds(month, draft.everyone.table("customers"))
+    delivered = workspace.ledger.between(shift(month, -memory), month)
 
     def make(shard: Reader) -> Tables:
-        fired = firing.fire_rules(shard.con, project.rules, rule_sources(shard, config))
-        written = write_messages(fired, shard.frame("customers"), project.catalogs, config.alerts, month)
-        told = (
-            shard.window("alerts", memory + 1).filter("status IN ('selected', 'holdout')")
-            if shard.has("alerts", 1)
-            else None
+        con, sources = shard.con, rule_sources(shard, config)
+        fired = raise_alerts(
+            con, sources, shard.frame("customers"), project.rules, project.catalogs, config.alerts, month
         )
-        alerts = selection.identify(shard.con, written, month)
-        alerts = selection.select_alerts(shard.con, alerts, month, config.alerts, told, opt_outs)
-        return {"alerts": alerts, "alert_audit": audit_alerts(shard.con, alerts, shard.table("features"))}
+        earlier = shard.window("alerts", memory + 1) if shard.has("alerts", 1) else None
+        alerts = selection.select_alerts(con, fired, month, config.alerts, rows_of(shard, delivered), held)
+        paced = selection.paced_statuses(con, fired, month, config.alerts, earlier, held)
+        alerts = alerts.append_column("paced_status", paced)
+        return {"alerts": alerts, "alert_audit": audit_alerts(con, alerts, shard.table("features"))}
 
     draft.save_shards(make)
     draft.combine("alert_audit", TOTAL_AUDIT)
-    alerts = draft.everyone.table("alerts")
     warned = checks.total(draft, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
     active = checks.total(draft, "situation", "count(*) FILTER (is_active)")
-    by_rule = dict(alerts.aggregate("rule, count(*)").order("rule").fetchall())
+    by_rule = _by_rule(draft, "alerts")
+    by_status = dict(draft.everyone.table("alerts").aggregate("status, count(*)").fetchall())
     draft.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
     return {
-        "basis": alert_basis(config, draft.entries["anomaly_scores", month]),
+        "basis": workspace.standing.holds_digest(month),
+        "active_customers": active,
+        "warned_customers": warned,
         "warned_share": warned / max(active, 1),
-        "by_status": dict(alerts.aggregate("status, count(*)").order("status").fetchall()),
+        "selected_if_paced": checks.total(draft, "alerts", "count(*) FILTER (paced_status = 'selected')"),
+        "by_status": {status: by_status.get(status, 0) for status in selection.STATUSES},
         "by_rule": by_rule,
     }
 
 
-def _alert_settings(workspace: Workspace, _: object) -> object:
-    return workspace.config.alerts, workspace.opt_outs_digest
+def _alert_settings(workspace: Workspace, month: date) -> tuple[object, str]:
+    """What decides the selection, and then what may change before a delivery without stopping it.
+
+    The month's own ledger is in neither: it holds what was selected, so selecting with it gives the same again.
+    """
+    settings = workspace.config.alerts.model_dump(exclude={"opt_outs", "feedback"})
+    delivered = [path.stem for path in workspace.ledger.between(date.min, shift(month, -1))]
+    return (settings, delivered), workspace.standing.holds_digest(month)
 
 
 def _outbox(draft: Draft) -> Facts:
-    draft.save_shards(
-        lambda s: {"outbox": s.table("alerts").filter("status = 'selected'").project(selection.OUTBOX_COLUMNS)}
-    )
+    delivered = draft.workspace.ledger.between(draft.month, draft.month)
+    draft.save_shards(lambda s: {"outbox": selection.outbox(s.table("alerts"), rows_of(s, delivered))})
     stake = checks.total(draft, "outbox", "sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))")
-    return {"money_at_stake": float(stake)}
+    return {
+        "basis": _outbox_settings(draft.workspace, draft.month)[1],
+        "customers": checks.total(draft, "outbox", "count(DISTINCT customer_id)"),
+        "money_at_stake": float(stake),
+        "by_rule": _by_rule(draft, "outbox"),
+    }
+
+
+def _outbox_settings(workspace: Workspace, month: date) -> tuple[object, str]:
+    return None, digest(workspace.config.delivery.brake, workspace.standing.decisions.acceptance(month))
+
+
+def as_selected(asset: MonthlyAsset) -> MonthlyAsset:
+    """For delivery, to which a month is still current after an opt-out, a withholding or an acceptance."""
+
+    def settings(workspace: Workspace, month: date) -> tuple[object, str | None]:
+        entry = workspace.warehouse.entries(month).get(asset.name)
+        return parts[asset.name](workspace, month)[0], entry.facts.get("basis") if entry else None
+
+    parts: dict[str, Callable[[Workspace, date], tuple[object, str]]]
+    parts = {"alerts": _alert_settings, "outbox": _outbox_settings}
+    return replace(asset, settings=settings) if asset.name in parts else asset
+
+
+def surges(workspace: Workspace, month: date) -> list[brake.Surge]:
+    """What trips the brake in a month whose alerts are current, whether it has been accepted or not."""
+    months = month_range(workspace.config.start_month, month)
+    *earlier, now = (
+        brake.Firing(facts["active_customers"], {**facts["by_rule"], brake.ANY_WARNING: facts["warned_customers"]})
+        for each in months[-brake.HISTORY_MONTHS - 1 :]
+        for facts in [workspace.warehouse.entries(each)["alerts"].facts]
+    )
+    kinds = {rule.id: rule.kind for rule in workspace.project.rules}
+    return brake.find_surges(now, earlier, len(months) - 1, kinds, workspace.config.delivery.brake)
+
+
+def why_braked(workspace: Workspace, month: date) -> str | None:
+    acceptance = workspace.standing.decisions.acceptance(month)
+    found = brake.unaccepted(surges(workspace, month), acceptance.figures if acceptance else {})
+    if not found:
+        return None
+    return (
+        f"The brake holds {label(month)}: {'; '.join(map(str, found))}. Look for a fault in the feed. If the month "
+        f'really is like this, run `nudge accept --month {label(month)} --reason "..."`.'
+    )
+
+
+VOLUME_IS_USUAL = Check(
+    "volume_is_usual",
+    "No rule fires far above its own history or the ceiling. Until it passes or is accepted, nothing is delivered.",
+    lambda draft: why_braked(draft.workspace, draft.month),
+    blocking=False,
+)
 
 
 def assets(config: Config) -> list[MonthlyAsset]:
@@ -98,8 +160,10 @@ def assets(config: Config) -> list[MonthlyAsset]:
         MonthlyAsset(
             "outbox",
             "alerts",
-            "The month's selected alerts. Only `nudge deliver` sends any.",
+            "The alerts that `nudge deliver` sends for the month, and those that it has sent.",
             _outbox,
-            [Need("alerts")],
+            [Need("alerts", brake.HISTORY_MONTHS + 1)],
+            _outbox_settings,
+            [VOLUME_IS_USUAL],
         ),
     ]

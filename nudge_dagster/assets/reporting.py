@@ -1,18 +1,20 @@
 """The measured effect of what was sent, and the month's report."""
 
 from datetime import date
+from pathlib import Path
 
 import pandas as pd
 
+from nudge_core.months import shift
 from nudge_core.reporting import effect, plots
+from nudge_core.reporting.feedback import count_feedback
 from nudge_dagster.config import Config
-from nudge_dagster.delivery.ledger import NO_DELIVERIES
+from nudge_dagster.delivery.ledger import rows_of
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.reporting.pages import month_report
-from nudge_dagster.storage.warehouse import EVERYONE
 
 EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
 REPORTED = (
@@ -24,15 +26,17 @@ REPORTED = (
 
 def _nudge_effect(draft: Draft) -> Facts:
     month, taxonomy = draft.month, draft.config.taxonomy
-    files = [(path, EVERYONE) for path in draft.workspace.ledger.files(before=month)]
+    files = draft.workspace.ledger.files(before=month)
 
     def tally(shard: Reader) -> pd.DataFrame:
-        ledger = shard.con.sql(shard.scan(files) if files else NO_DELIVERIES)
         series = shard.window("series", EFFECT_MONTHS if files else 1)
-        return effect.tally(shard.con, effect.outcomes(shard.con, ledger, series, month, taxonomy))
+        return effect.tally(shard.con, effect.outcomes(shard.con, rows_of(shard, files), series, month, taxonomy))
 
-    effects = effect.estimate_effects(pd.concat(draft.each_shard(tally)))
-    draft.save(nudge_effect=effects)
+    tallies = pd.concat(draft.each_shard(tally))
+    effects = effect.estimate_effects(tallies)
+    answered = rows_of(draft.everyone, _answerable(draft.workspace, month))
+    feedback = count_feedback(draft.con, answered, draft.workspace.standing.feedback)
+    draft.save(nudge_effect=effects, wording_effect=effect.compare_wordings(tallies), alert_feedback=feedback)
     measured = effects[effects.verdict != "too_few"]
     if len(measured):
         draft.save_plot("effects", lambda: plots.effects(measured))
@@ -40,8 +44,15 @@ def _nudge_effect(draft: Draft) -> Facts:
     return facts if files else {**facts, "skipped": "nothing was delivered for an earlier month"}
 
 
+def _answerable(workspace: Workspace, month: date) -> list[Path]:
+    """The ledger's files of the year in which feedback is counted."""
+    first = shift(month, 1 - effect.LOOK_BACK_MONTHS)
+    return workspace.ledger.between(first, month) if workspace.config.alerts.feedback else []
+
+
 def _deliveries(workspace: Workspace, month: date) -> object:
-    return [path.name for path in workspace.ledger.files(before=month)]
+    files = [*workspace.ledger.files(before=month), *_answerable(workspace, month)]
+    return [path.name for path in files], workspace.standing.feedback_digest(month)
 
 
 def _report(draft: Draft) -> Facts:

@@ -17,6 +17,7 @@ from nudge_dagster.config import Project, load_project
 from nudge_dagster.pipeline.workspace import preview_workspace
 from nudge_dagster.sources.catalog import Staged
 from nudge_dagster.sources.faults import month_fault
+from nudge_dagster.sources.opt_outs import read_opt_outs
 from nudge_dagster.sources.staging import Staging
 
 
@@ -30,7 +31,7 @@ def check_sources(config: Path | None) -> None:
         faults = _show_months(project, staging)
         _show_readings("Customers", staging.customers)
         if project.config.alerts.opt_outs:
-            click.echo(f"Opt-outs: {len(workspace.opt_outs):,}")
+            click.echo(f"Opt-outs: {len(read_opt_outs(workspace.con, project)):,}")
     if faults:
         raise FeedError("\n".join(faults))
     click.echo("The sources are ready for `nudge run`.")

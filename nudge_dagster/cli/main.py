@@ -2,7 +2,6 @@
 
 import gc
 import os
-from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ from typing import Any
 import click
 
 from nudge_core.errors import NudgeError
-from nudge_core.months import parse_month
+from nudge_dagster.cli.launch import COMMANDS
+from nudge_dagster.cli.options import config_option, month_option
 from nudge_dagster.cli.process import tune_process
 
 
@@ -25,28 +25,16 @@ class _Commands(click.Group):
             raise click.ClickException(f"{error.filename}: {error.strerror}.") from None
 
 
-def _month_option(*names: str, help: str) -> Callable[[Any], Any]:
-    return click.option(*names, type=parse_month, metavar="YYYY-MM", help=help)
-
-
-def _remember_config(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
-    return path or (context.parent.params.get("config") if context.parent else None)
-
-
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    callback=_remember_config,
-    help="The project's nudge.toml. Default: $NUDGE_CONFIG, then ./nudge.toml.",
-)
-
-
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nudge")
 @config_option
 def main(config: Path | None) -> None:
     """Turn a bank's transactions into personal savings alerts."""
     os.umask(0o077)  # everything that nudge writes is about customers
+
+
+for command in COMMANDS:
+    main.add_command(command)
 
 
 def launch() -> None:
@@ -91,9 +79,9 @@ def check(config: Path | None) -> None:
 
 
 @main.command()
-@_month_option("--month", help="Make this month again, after any earlier ones that it lacks.")
-@_month_option("--from", "first", help="Make every month from this one again.")
-@_month_option("--to", "last", help="Stop at this month.")
+@month_option("--month", help="Make this month again, after any earlier ones that it lacks.")
+@month_option("--from", "first", help="Make every month from this one again.")
+@month_option("--to", "last", help="Stop at this month.")
 @config_option
 def run(month: date | None, first: date | None, last: date | None, config: Path | None) -> None:
     """Make the months that are missing or out of date, oldest first."""
@@ -116,31 +104,20 @@ def ui(port: int, config: Path | None) -> None:
 
 @main.command()
 @click.argument("customer")
-@_month_option("--month", help="Default: the latest month with alerts.")
+@month_option("--month", help="Default: the latest month with alerts.")
 @click.option(
     "--html",
     is_flag=False,
     flag_value="",
     metavar="[FILE]",
-    help="Also draw the customer against their peers and their past.",
+    help="Also write the customer's page.",
 )
 @config_option
 def explain(customer: str, month: date | None, html: str | None, config: Path | None) -> None:
-    """Show a customer's segment and scores, and why each rule did or didn't fire."""
+    """Show a customer's messages, the payments behind them, and why the other rules didn't fire."""
     from nudge_dagster.cli.explain import explain_customer
 
     explain_customer(config, customer, month, html)
-
-
-@main.command()
-@_month_option("--month", help="Default: the latest month with alerts.")
-@click.option("--format", "file_format", type=click.Choice(["jsonl", "csv"]), help="Export a file in this format.")
-@config_option
-def deliver(month: date | None, file_format: str | None, config: Path | None) -> None:
-    """Export or post the alerts that haven't been sent."""
-    from nudge_dagster.cli.run import run_delivery
-
-    run_delivery(config, month, file_format)
 
 
 @main.command()

@@ -3,6 +3,7 @@
 import time
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -91,7 +92,8 @@ def _summary(project: Project, month: date) -> list[str]:
         f"{label(month)}: {ingested['volume']['rows']:,} transactions of "
         f"{ingested['volume']['customers']:,} customers, "
         f"{sum(entries['rejected_rows'].facts['reasons'].values()):,} rows rejected; "
-        f"{sum(alerts['by_status'].values()):,} alerts fired, {alerts['by_status'].get('selected', 0):,} selected."
+        f"{sum(alerts['by_status'].values()):,} alerts fired, "
+        f"{sum(entries['outbox'].facts['by_rule'].values()):,} in the outbox."
     ]
     absent = ingested["absent_columns"].split(", ")
     absent = absent if "description" in absent else [column for column in absent if column != "merchant"]
@@ -104,11 +106,10 @@ def _summary(project: Project, month: date) -> list[str]:
     return [*lines, f"Tables: {warehouse.database}", f"Report: {warehouse.report(month)}"]
 
 
-def run_delivery(config: Path | None, month: date | None, file_format: str | None) -> None:
+def run_delivery(config: Path | None, settings: dict[str, Any]) -> None:
     from nudge_dagster.cli.jobs import open_jobs
     from nudge_dagster.delivery.job import DELIVERY_JOB
 
-    settings = {"month": month and label(month), "format": file_format}
     with open_jobs(load_project(config)) as jobs:
         for said in jobs.run(DELIVERY_JOB, {"ops": {"deliver": {"config": settings}}}).values():
             raise NudgeError(said)

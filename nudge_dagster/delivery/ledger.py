@@ -16,15 +16,29 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.errors import WarehouseError
 from nudge_core.months import label, parse_month
+from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.storage.files import parquet_scan, private_folder, put_in_place, temporary_beside, write_parquet
 from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
+from nudge_dagster.storage.warehouse import EVERYONE
 
 INTENT = ".intent"
+# The columns that are read. A file from an earlier release lacks some, which are NULL in its rows.
 NO_DELIVERIES = """
     SELECT current_date AS month, '' AS alert_id, '' AS customer_id, '' AS rule, '' AS kind, '' AS topic, '' AS story,
-        '' AS variable, '' AS arm, 1.0 AS scale
+        '' AS variable, '' AS arm, 1.0::DOUBLE AS scale, '' AS merchant, '' AS wording, '' AS wordings,
+        now()::TIMESTAMP AS delivered_at, current_date AS send_on, current_date AS expires_on, '' AS message,
+        '' AS destination
     LIMIT 0
 """
+
+
+def _with_every_column(con: sql.Connection, rows: str | None) -> duckdb.DuckDBPyRelation:
+    return con.sql(f"({rows}) UNION ALL BY NAME ({NO_DELIVERIES})" if rows else NO_DELIVERIES)
+
+
+def rows_of(reader: Reader, files: list[Path]) -> duckdb.DuckDBPyRelation:
+    """The rows that some of the ledger's files have for the reader's customers."""
+    return _with_every_column(reader.con, reader.scan([(path, EVERYONE) for path in files]) if files else None)
 
 
 @dataclass(frozen=True)
@@ -56,13 +70,17 @@ class Ledger:
 
     def _read(self, con: sql.Connection, files: list[Path]) -> duckdb.DuckDBPyRelation:
         try:
-            return con.sql(f"FROM {parquet_scan(files)}" if files else NO_DELIVERIES)
+            return _with_every_column(con, f"FROM {parquet_scan(files)}" if files else None)
         except duckdb.Error as error:
             raise WarehouseError(f"The ledger is damaged; restore it from a backup. {sql.brief(error)}") from None
 
-    def rows(self, con: sql.Connection) -> duckdb.DuckDBPyRelation:
+    def rows(self, con: sql.Connection, unfinished: bool = True) -> duckdb.DuckDBPyRelation:
         """An unfinished batch counts as sent, since it may have been."""
-        return self._read(con, [*self.files(), *self.intents()])
+        return self._read(con, [*self.files(), *(self.intents() if unfinished else [])])
+
+    def between(self, first: date, last: date) -> list[Path]:
+        """The files of those months, and their unfinished batches."""
+        return sorted(path for path in (*self.files(), *self.intents()) if label(first) <= path.name[:7] <= label(last))
 
     def unfinished(self, con: sql.Connection) -> Iterator[Batch]:
         """Each less what has been recorded by the time that it is asked for."""
@@ -74,11 +92,8 @@ class Ledger:
                 intent=self._read(con, [path]),
                 ledger=self._read(con, self.files()),
             )
-            if len(rows):
-                alerts = rows.drop_columns(["month", "arm", "delivered_at", "destination"])
-                yield Batch(path, rows["destination"][0].as_py(), alerts)
-            else:
-                path.unlink()
+            alerts = rows.drop_columns(["month", "arm", "delivered_at", "destination"])
+            yield Batch(path, rows["destination"][0].as_py() if len(rows) else "none", alerts)
 
     def begin(self, con: sql.Connection, month: date, alerts: pa.Table, destination: str) -> Batch:
         private_folder(self.folder.parent)

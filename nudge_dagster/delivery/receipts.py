@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from nudge_core.errors import WarehouseError
 from nudge_dagster.config import Project
+from nudge_dagster.delivery.decisions import Decisions
 from nudge_dagster.delivery.ledger import Ledger
 from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.files import write_atomically
@@ -15,6 +16,7 @@ def _receipts(project: Project) -> set[str]:
     """A name for each thing in the records. None is ever taken out of them."""
     return {
         *(f"ledger files/{path.name}" for path in Ledger(project.records).files()),
+        *(f"decisions/{decision.id}" for decision in Decisions(project.records).all),
         *(f"erasures/{erased[:12]}" for erased in ErasureList(project.records).hashes),
     }
 

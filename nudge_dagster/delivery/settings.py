@@ -6,6 +6,7 @@ from ipaddress import ip_address
 
 from pydantic import Field, field_validator
 
+from nudge_core.alerts.brake import BrakeSettings
 from nudge_core.settings import Settings
 
 
@@ -27,6 +28,7 @@ class DeliverySettings(Settings):
     timeout_seconds: float = Field(10, gt=0, le=300)
     retries: int = Field(4, ge=0, le=10)
     backoff_seconds: float = Field(2, ge=0, le=60)
+    brake: BrakeSettings = Field(default_factory=BrakeSettings)
 
     @field_validator("webhook")
     @classmethod

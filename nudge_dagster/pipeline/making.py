@@ -1,14 +1,14 @@
 """Making, checking and publishing one month of one asset."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
 from threadpoolctl import threadpool_limits
 
 from nudge_core.errors import CheckError, ConfigError, MissingInputError, NudgeError
-from nudge_core.months import label
+from nudge_core.months import label, month_range
 from nudge_dagster.pipeline.asset import Check, MonthlyAsset
 from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.freshness import Freshness
@@ -101,3 +101,16 @@ class Maker:
                 failure = failure or MissingInputError(f"{label(month)} waits for {label(earlier)}. {error}")
         if failure and self.freshness.lacking(asset, month):
             raise failure
+
+    def with_inputs(self, names: Collection[str]) -> list[str]:
+        found = set(names)
+        for asset in reversed(self.assets.values()):
+            found |= {need.asset for need in asset.needs} if asset.name in found else set()
+        return [name for name in self.assets if name in found]
+
+    def bring_up_to_date(self, names: Collection[str], last: date) -> None:
+        """These assets and their inputs, for a trial or a benchmark that Dagster needn't hear of."""
+        for month in month_range(self.workspace.config.start_month, last):
+            for name in self.with_inputs(names):
+                if not self.freshness.current(name, month):
+                    self.make(self.assets[name], month).require_published()

@@ -8,19 +8,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.errors import WarehouseError
 from nudge_dagster.config import Project
 from nudge_dagster.delivery.ledger import Ledger
+from nudge_dagster.delivery.receipts import records_kept
+from nudge_dagster.delivery.standing import Standing
 from nudge_dagster.pipeline.cluster import Mapper, open_mapper
 from nudge_dagster.sources.catalog import Staged
-from nudge_dagster.sources.opt_outs import read_opt_outs
 from nudge_dagster.sources.parsing import SourceFile
 from nudge_dagster.sources.staging import Staging
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.views import publish_views
 from nudge_dagster.storage.warehouse import Warehouse
 
@@ -48,15 +47,8 @@ class Workspace:
         self.con = resources.enter_context(open_engine(trial or warehouse.scratch, self.config.scale.memory_limit))
         self.staging = Staging(project, self.con, warehouse, progress, self._on_cluster, trial and trial / "sources")
         self.ledger = Ledger(project.records)
+        self.standing = Standing(project, self.con)
         self.splits: dict[str, tuple[object, dict[tuple[int, int], list[Path]]]] = {}
-
-    @cached_property
-    def opt_outs(self) -> pa.Table:
-        return read_opt_outs(self.con, self.project)
-
-    @cached_property
-    def opt_outs_digest(self) -> str:
-        return digest(self.opt_outs.to_pydict())
 
     @cached_property
     def mapper(self) -> Mapper:
@@ -91,6 +83,7 @@ def open_workspace(project: Project, progress: Progress = lambda _: None) -> Ite
     warehouse = Warehouse(project.warehouse)
     with storage_errors(project.warehouse), ExitStack() as resources:
         resources.enter_context(warehouse.locked(lambda: progress("Waiting for another run to finish")))
+        resources.enter_context(records_kept(project))
         workspace = Workspace(project, warehouse, resources, progress)
         try:
             yield workspace

@@ -36,7 +36,7 @@ def forget_customer(project: Project, customer_id: str, progress: Progress) -> i
             erased.add(*_spellings(workspace, customer_id))
         workspace.staging.erase(erased)
         changed = sum(_scrub_month(workspace, month, erased) for month in workspace.warehouse.months())
-        changed += _scrub_ledger(workspace, erased)
+        changed += _scrub_ledger(workspace, erased) + workspace.standing.decisions.erase(erased)
         exports, uncleared = _scrub_exports(project.exports, erased)
         shutil.rmtree(project.warehouse / "explained", ignore_errors=True)
         workspace.publish_views()

@@ -35,7 +35,7 @@ PEERS_DRAWN = 2_000
 
 def _tiles(draft: Draft) -> summary.Rows:
     tiles = {
-        "Alerts selected": ("alerts", lambda facts: facts["by_status"].get("selected", 0), "n"),
+        "Alerts selected": ("outbox", lambda facts: sum(facts["by_rule"].values()), "n"),
         "Customers warned": ("alerts", lambda facts: facts["warned_share"], "pct1"),
         f"At stake a month{f', {c}' if (c := draft.config.alerts.currency) else ''}": (
             "outbox",

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.alerts.selection import EVERY_TOPIC, NO_OPT_OUTS
+from nudge_core.alerts.holds import EVERY_TOPIC, OPT_OUTS
 from nudge_core.errors import SourceError
 from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
 from nudge_core.ingest.transactions import pick
@@ -24,7 +24,7 @@ def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
     """Anything unclear is an error: guessing would send a message to someone who asked for none."""
     location = project.config.alerts.opt_outs
     if location is None:
-        return NO_OPT_OUTS
+        return OPT_OUTS.empty_table()
     source = OptOutSource(path=location)
     with reading(location):
         table, rows = open_source(con, project.root, project.root / location, source)
@@ -47,6 +47,4 @@ def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
         for name in dict.fromkeys(named):
             if fold(name) not in topics:
                 raise SourceError(unknown("topic", name, sorted(set(topics.values()))))
-    return pa.table([listed["id"], [topics[fold(name)] for name in named]], NO_OPT_OUTS.schema.names).cast(
-        NO_OPT_OUTS.schema
-    )
+    return pa.table([listed["id"], [topics[fold(name)] for name in named]], schema=OPT_OUTS)

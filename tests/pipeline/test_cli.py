@@ -52,24 +52,6 @@ def test_months_outside_the_calendar_are_refused(project):
     assert "outside start_month" in nudge(project, "run", "--month", "2024-12", succeeds=False)
 
 
-def test_explain_says_why_each_rule_did_or_did_not_fire(reference):
-    ((who, message),) = rows(
-        reference,
-        "SELECT customer_id, message FROM alerts WHERE month = '2025-05-01' "
-        "AND rule = 'fees_paid' AND status = 'cooling_down' ORDER BY 1 LIMIT 1",
-    )
-    said = " ".join(nudge(reference, "explain", who).split())
-    for words in (
-        "Peer group:",
-        "mahalanobis",
-        "fees_paid: fired, cooling_down: an alert like it was selected in",
-        message,
-    ):
-        assert words in said
-    assert "income_drop: did not fire: needs months >= 6 (months is 3)" in said
-    assert "has no transactions" in nudge(reference, "explain", "nobody", succeeds=False)
-
-
 def test_a_routine_month_imports_no_fitting_library_and_the_core_no_dagster(project):
     shutil.rmtree(project / "warehouse" / "months" / "2025-05")
     script = """

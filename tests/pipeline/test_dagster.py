@@ -96,7 +96,10 @@ def materialize(folder, month, *names, **options):
 def test_a_month_makes_the_earlier_ones_that_it_lacks_and_names_its_own_missing_inputs(reference, tmp_path):
     fresh, instance = copy_sources(reference, tmp_path / "fresh"), dg.DagsterInstance.ephemeral()
     (failure,) = materialize(fresh, "2025-03-01", "transactions").get_step_failure_events()
-    assert "needs rejected_rows, transactions, missing or out of date for 2025-01 to 2025-03" in failure.event_specific_data.error.message
+    assert (
+        "needs rejected_rows, transactions, missing or out of date for 2025-01 to 2025-03"
+        in failure.event_specific_data.error.message
+    )
     assert materialize(fresh, "2025-04-01", "rejected_rows", "transactions", instance=instance).success
     assert contents(fresh)["transactions"] == contents(reference, "month < '2025-05-01'")["transactions"]
     assert len(instance.get_materialized_partitions(dg.AssetKey("transactions"))) == 3

@@ -3,8 +3,10 @@
 import gzip
 import hashlib
 import json
+import shutil
 
 import duckdb
+import pytest
 
 from benchmarks.projects import materialize
 from tests.pipeline.delivery.receiver import exported, send
@@ -58,3 +60,15 @@ def test_records_in_the_first_format_send_nothing_twice(bank):
     assert rows(bank, "SELECT list(customer_id ORDER BY customer_id) FROM deliveries") == [
         (["000102", *customers(104)],)
     ]
+
+
+@pytest.mark.parametrize("lost", ["ledger", "erased.json"])
+def test_nothing_runs_once_records_are_lost(bank, lost):
+    send(bank)
+    nudge(bank, "forget", "000116")
+    (bank / "records" / lost).rename(bank / "backup")
+    shutil.rmtree(bank / "deliveries")
+    for command in (["run"], ["deliver", "--dry-run"]):
+        assert "Restore the folder from a backup" in nudge(bank, *command, succeeds=False)
+    (bank / "backup").rename(bank / "records" / lost)
+    assert "0 alerts delivered" in send(bank)

@@ -82,7 +82,7 @@ def test_an_export_that_was_cut_off_is_finished_as_the_same_file(bank):
     # As a kill leaves it, between the export and its ledger entry. The bank has collected the file since.
     for path in (bank / "records" / "ledger").iterdir():
         path.rename(path.with_suffix(".intent"))
-    (bank / "warehouse" / "records.json").unlink(missing_ok=True)
+    (bank / "warehouse" / "records.json").unlink()
     export.unlink()
     configure(bank, '"BRL"', '"EUR"')
     materialize(bank, ["outbox"])

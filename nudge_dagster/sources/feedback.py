@@ -1,0 +1,41 @@
+"""The feedback files: `alert_id`, and the `outcome` of that alert."""
+
+import pyarrow as pa
+
+from nudge_core import sql
+from nudge_core.errors import SourceError
+from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
+from nudge_core.ingest.transactions import pick
+from nudge_core.reporting.feedback import FEEDBACK, OUTCOMES
+from nudge_core.settings import unknown
+from nudge_dagster.config import Project
+from nudge_dagster.sources.files import find_files, open_source, reading
+
+SPELLINGS = {fold(outcome): outcome for outcome in OUTCOMES} | {"actedon": "acted"}
+
+
+class FeedbackSource(Source):
+    fields = ("alert_id", "outcome")
+
+
+def read_feedback(con: sql.Connection, project: Project) -> pa.Table:
+    """An outcome that isn't known is an error: it might be a customer's "not right" in other words."""
+    location = project.config.alerts.feedback
+    if location is None:
+        return FEEDBACK.empty_table()
+    source, parts = FeedbackSource(path=location), []
+    for name, path in find_files(project.root, location).items():
+        with reading(name):
+            table, rows = open_source(con, project.root, path, source)
+            table.require_well_formed()
+            picked, kinds = pick(rows, select_fields(source, rows.columns, required=source.fields))
+            alert, said = (as_text(field, kinds[field]) for field in source.fields)
+            text = f"SELECT DISTINCT lower({alert}) AS id, {said} AS said FROM picked WHERE said IS NOT NULL"
+            listed = sql.query(con, text, picked=picked)
+            spelled = listed["said"].dictionary_encode().combine_chunks()
+            for word in spelled.dictionary.to_pylist():
+                if fold(word) not in SPELLINGS:
+                    raise SourceError(unknown("outcome", word, OUTCOMES))
+        ours = pa.array([SPELLINGS[fold(word)] for word in spelled.dictionary.to_pylist()], pa.string())
+        parts.append(pa.table([listed["id"], ours.take(spelled.indices)], schema=FEEDBACK))
+    return pa.concat_tables(parts)
