@@ -72,7 +72,7 @@ def describe_unmapped(names: list[str]) -> str:
 
 
 def _ledger_difference(draft: Draft) -> str | None:
-    difference = total(draft, "monthly_ledger", "sum(amount)") - total(draft, "transactions", "sum(amount)")
+    difference = total(draft, "monthly_ledger", "sum(amount)") - total(draft, "enriched_transactions", "sum(amount)")
     return f"The ledger of {label(draft.month)} differs from its transactions by {difference}." if difference else None
 
 

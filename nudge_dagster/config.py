@@ -16,6 +16,7 @@ from nudge_core.alerts.rules import Rule, load_rules
 from nudge_core.alerts.settings import AlertSettings
 from nudge_core.anomalies.detectors import AnomalySettings
 from nudge_core.anomalies.review import ReviewSettings
+from nudge_core.enrichment.settings import EnrichmentSettings
 from nudge_core.errors import ConfigError
 from nudge_core.ingest.feed import FeedSettings
 from nudge_core.ingest.mapping import CustomerSource, TransactionSource, Zoned
@@ -47,6 +48,7 @@ class Config(Zoned):
     customers: CustomerSource | None = None
     taxonomy: Taxonomy = Field(default_factory=Taxonomy)
     feed: FeedSettings = Field(default_factory=FeedSettings)
+    enrichment: EnrichmentSettings = Field(default_factory=EnrichmentSettings)
     segmentation: SegmentationSettings = Field(default_factory=SegmentationSettings)
     rfm: SideSegmentation = Field(default_factory=SideSegmentation)
     lifestyle: SideSegmentation = Field(default_factory=SideSegmentation)
@@ -111,7 +113,7 @@ class Project:
     @property
     def side_files(self) -> list[str]:
         """The files beside the sources that results depend on."""
-        return [location for location in (self.config.alerts.opt_outs,) if location]
+        return [location for location in (self.config.alerts.opt_outs, self.config.enrichment.overrides) if location]
 
     @cached_property
     def calendar(self) -> list[date]:

@@ -30,7 +30,7 @@ def type_customers(con: sql.Connection, rows: duckdb.DuckDBPyRelation, source: C
     fields = select_fields(source, rows.columns, required=("customer_id",))
     picked, kinds = pick(rows, fields)
     columns, how = [], dict(fields)
-    for field, kind in {"customer_id": "VARCHAR", "as_of": "DATE", **ATTRIBUTES}.items():
+    for field, kind in {"customer_id": "VARCHAR", "as_of": "DATE", "name": "VARCHAR", **ATTRIBUTES}.items():
         if field not in fields:
             columns.append(f"NULL::{kind} AS {field}")
             continue

@@ -75,7 +75,7 @@ class TransactionSource(Source):
 
 
 class CustomerSource(Source):
-    fields = ("customer_id", "as_of", *ATTRIBUTES)
+    fields = ("customer_id", "as_of", "name", *ATTRIBUTES)
 
     levels: dict[Literal["education", "income_profile"], tuple[str, ...]] = Field(default_factory=dict)
 

@@ -3,6 +3,7 @@
 from nudge_dagster.assets import (
     alerts,
     anomalies,
+    enrichment,
     features,
     ingest,
     recurring,
@@ -17,7 +18,18 @@ from nudge_dagster.pipeline.asset import MonthlyAsset
 
 def monthly_assets(config: Config) -> list[MonthlyAsset]:
     """Every asset, each after those that it needs."""
-    groups = (ingest, features, recurring, segmentation, side_segments, review, anomalies, alerts, reporting)
+    groups = (
+        ingest,
+        enrichment,
+        features,
+        recurring,
+        segmentation,
+        side_segments,
+        review,
+        anomalies,
+        alerts,
+        reporting,
+    )
     assets = {asset.name: asset for group in groups for asset in group.assets(config)}
     ordered: dict[str, MonthlyAsset] = {}
 

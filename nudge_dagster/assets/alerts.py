@@ -156,6 +156,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             ],
             _alert_settings,
             [checks.unique("alerts", "alert_id")],
+            logic=[load_rules, load_catalogs],
         ),
         MonthlyAsset(
             "outbox",

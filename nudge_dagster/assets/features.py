@@ -40,7 +40,7 @@ def panel_of(reader: Reader, months: Sequence[date], variables: Sequence[str]) -
 
 
 def entries_of(reader: Reader, config: Config) -> Entries:
-    return reader.cached("entries", lambda: code_entries(reader.columns("transactions"), config.taxonomy))
+    return reader.cached("entries", lambda: code_entries(reader.columns("enriched_transactions"), config.taxonomy))
 
 
 def purchases_of(reader: Reader, config: Config) -> Purchases:
@@ -131,7 +131,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "features",
             "Totals by customer and category, with the `activity` and `purchase_mix` that later months read.",
             _monthly_ledger,
-            [Need("transactions")],
+            [Need("enriched_transactions")],
             checks=[checks.LEDGER_RECONCILES],
         ),
         MonthlyAsset(

@@ -13,7 +13,7 @@ def _recurring_payments(draft: Draft) -> Facts:
     month, config = draft.month, draft.config
 
     def follow(shard: Reader) -> Tables:
-        transactions, earlier = shard.table("transactions"), shard.earlier("merchant_history")
+        transactions, earlier = shard.table("enriched_transactions"), shard.earlier("merchant_history")
         entries = entries_of(shard, config)
         shard.forget("entries")
         history, repeats = recurring.follow_month(shard.con, transactions, entries, earlier, month, config.taxonomy)
@@ -34,6 +34,6 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "features",
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
-            [Need("transactions"), Need("recurring_payments", back=1)],
+            [Need("enriched_transactions"), Need("recurring_payments", back=1)],
         ),
     ]

@@ -54,6 +54,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _transaction_anomalies,
             [
                 Need("transactions"),
+                Need("enriched_transactions"),
                 Need("customers"),
                 Need("fingerprints", back=1),
                 Need("transaction_anomalies", back=1),

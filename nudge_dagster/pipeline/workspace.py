@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from nudge_core import sql
+from nudge_core.enrichment.settings import Override
 from nudge_core.errors import WarehouseError
 from nudge_dagster.config import Project
 from nudge_dagster.delivery.ledger import Ledger
@@ -17,6 +18,7 @@ from nudge_dagster.delivery.receipts import records_kept
 from nudge_dagster.delivery.standing import Standing
 from nudge_dagster.pipeline.cluster import Mapper, open_mapper
 from nudge_dagster.sources.catalog import Staged
+from nudge_dagster.sources.overrides import read_overrides
 from nudge_dagster.sources.parsing import SourceFile
 from nudge_dagster.sources.staging import Staging
 from nudge_dagster.storage.engine import open_engine
@@ -49,6 +51,10 @@ class Workspace:
         self.ledger = Ledger(project.records)
         self.standing = Standing(project, self.con)
         self.splits: dict[str, tuple[object, dict[tuple[int, int], list[Path]]]] = {}
+
+    @cached_property
+    def overrides(self) -> tuple[Override, ...]:
+        return read_overrides(self.con, self.project)
 
     @cached_property
     def mapper(self) -> Mapper:

@@ -1,0 +1,159 @@
+"""`transactions` to `enriched_transactions`, which everything after it reads."""
+
+from collections import Counter
+from datetime import date
+from statistics import median
+
+import pyarrow as pa
+
+from nudge_core.enrichment import categories, coverage, directory, summary
+from nudge_core.enrichment.month import Month, read_month
+from nudge_core.enrichment.own_names import known_names
+from nudge_core.enrichment.payments import LOOK_BACK_MONTHS
+from nudge_core.enrichment.stage import Knowledge, enrich
+from nudge_core.enrichment.text_model import MIN_EXAMPLES, shipped_model
+from nudge_core.features.entries import code_entries
+from nudge_core.ingest.customers import respelled_attributes
+from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
+from nudge_core.months import label
+from nudge_core.numeric.arrays import Model
+from nudge_core.reporting import plots
+from nudge_core.segmentation.schedule import Step
+from nudge_core.taxonomy import Taxonomy
+from nudge_dagster.assets.fitting import plan_side_fit, side_settings
+from nudge_dagster.config import Config
+from nudge_dagster.pipeline.asset import Check, Facts, MonthlyAsset, Need
+from nudge_dagster.pipeline.draft import Draft, Tables
+from nudge_dagster.pipeline.reader import Reader
+from nudge_dagster.pipeline.workspace import Workspace
+from nudge_dagster.sources.staging import digests_until
+from nudge_dagster.storage.files import parquet_scan
+
+NAME = "enriched_transactions"
+USUAL_MONTHS = 3
+MIN_ROWS = 200  # of spending, below which a share says little
+GROWTH_FOR_A_FIT = 1.5
+GROWTH_FOR_AN_EARLY_FIT = 4
+
+
+def _month_of(shard: Reader, taxonomy: Taxonomy) -> Month:
+    return shard.cached("month", lambda: read_month(code_entries(shard.columns("transactions"), taxonomy), taxonomy))
+
+
+def _names(draft: Draft) -> pa.Table | None:
+    """Straight from the customers' files, so that no table has them."""
+    staging = draft.workspace.staging
+    paths = [path for file in staging.customers if "name" in file.how for path in staging.paths(file)]
+    if not paths:
+        return None
+    attributes = draft.con.sql(f"SELECT customer_id, as_of, name FROM {parquet_scan(paths)}")
+    respelled = respelled_attributes(draft.con, attributes, draft.everyone.table("transactions"))
+    return known_names(draft.con, attributes.union(draft.con.from_arrow(respelled)), draft.month)
+
+
+def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Model:
+    """Fitted in months when other models are, if it would have much more to learn from or the last fit is old."""
+    earlier, taught = draft.earlier_model(), categories.examples(known, draft.config.taxonomy)
+    growth = len(taught) / max(earlier.get("examples", 0), MIN_EXAMPLES / GROWTH_FOR_AN_EARLY_FIT)
+    customers = draft.facts_of("transactions")["volume"]["customers"]
+    plan = plan_side_fit(draft, earlier, None, customers, has_drifted=is_wanted and growth >= GROWTH_FOR_AN_EARLY_FIT)
+    model = {"plan": plan, "text": earlier.get("text", {}), "examples": earlier.get("examples", 0)}
+    if is_wanted and plan["step"] != Step.ASSIGN and (growth >= GROWTH_FOR_A_FIT or plan["window_is_full"]):
+        model |= {"text": categories.fit_model(taught, draft.config.seed), "examples": len(taught)}
+    draft.save_model(model)
+    return model
+
+
+def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
+    month, taxonomy, before = draft.month, draft.config.taxonomy, draft.facts_of(NAME, back=1)
+
+    def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool]:
+        rows = _month_of(shard, taxonomy)
+        has_open_text = bool((rows.texts["key"] != "")[rows.texts.of_row[rows.open_rows]].any())
+        return directory.witnesses(shard.con, rows, month), coverage.stream_sizes(rows), has_open_text
+
+    seen, sizes, has_open_text = zip(*draft.each_shard(look), strict=True)
+    evidence = directory.remember(draft.con, pa.concat_tables(seen), draft.everyone.earlier("merchant_evidence"), month)
+    draft.save(merchant_evidence=evidence)
+    known = directory.open_directory(draft.con, evidence)
+    model = _own_model(draft, known, any(has_open_text))
+    streams = coverage.follow_streams(
+        sum(map(Counter, sizes), Counter()), before.get("feed_customers", {}), before.get("feed_months_missed", {})
+    )
+    facts = {
+        "step": model["plan"]["step"],
+        "merchants": len(known.merchants),
+        "merchants_learned": int((known.merchants.learned != "").sum()),
+        "has_own_model": bool(model["text"]),
+        "feed_customers": streams.usual,
+        "feed_months_missed": streams.missed,
+    }
+    return Knowledge(month, known, (model["text"], shipped_model()), streams, draft.workspace.overrides), facts
+
+
+def _enriched_transactions(draft: Draft) -> Facts:
+    (knowledge, facts), names, taxonomy = _learn(draft), _names(draft), draft.config.taxonomy
+
+    def make(shard: Reader) -> Tables:
+        rows, backs = _month_of(shard, taxonomy), range(1, LOOK_BACK_MONTHS + 1)
+        shard.forget("month")
+        recent = [shard.table("notable_payments", back) for back in backs if shard.has("notable_payments", back)]
+        notable = recent[0].union(recent[-1]) if len(recent) > 1 else next(iter(recent), None)
+        made = enrich(shard.con, rows, knowledge, names, notable, shard.earlier("feed_coverage"))
+        kept = {c: made.columns[c] if c in made.columns else rows.entries.source[c] for c in TRANSACTION_COLUMNS}
+        return {NAME: pa.table(kept | made.columns), **made.tables}
+
+    draft.save_shards(make)
+    draft.combine("category_coverage", summary.TOTAL_COVERAGE)
+    draft.combine("unclassified_merchants", summary.LARGEST_UNCLASSIFIED)
+    counts = dict(draft.everyone.table("category_coverage").project("source, transactions").fetchall())
+    total = sum(counts.values())
+    draft.save_plot("coverage", lambda: plots.ranking("Spending rows, by how the category is known", counts))
+    return facts | {
+        "spending_rows": total,
+        "coverage": round(1 - counts.get(summary.UNKNOWN, 0) / total, 4) if total else None,
+        "coverage_by_source": {source: round(count / total, 4) for source, count in counts.items()},
+    }
+
+
+def _coverage_fall(draft: Draft) -> str | None:
+    earlier = [draft.facts_of(NAME, back).get("coverage") for back in range(1, USUAL_MONTHS + 1)]
+    shares, now = [share for share in earlier if share is not None], draft.facts["coverage"]
+    if not shares or draft.facts["spending_rows"] < MIN_ROWS:
+        return None
+    if median(shares) - now <= draft.config.enrichment.max_coverage_fall:
+        return None
+    return (
+        f"{now:.0%} of the spending rows of {label(draft.month)} have a category, where {median(shares):.0%} are "
+        "usual. See whether a feed lost a column or changed its wording. The report lists the largest unclassified "
+        "merchants."
+    )
+
+
+def _missing_feeds(draft: Draft) -> str | None:
+    missed = [stream.partition(":") for stream in draft.facts["feed_months_missed"]]
+    named = " and ".join(f"the {instrument} rows of feed {feed}" for instrument, _, feed in missed)
+    return f"{label(draft.month)} lacks {named}. Their customers' spending isn't judged." if missed else None
+
+
+def _settings(workspace: Workspace, month: date) -> object:
+    config = workspace.config
+    names = config.customers, digests_until(workspace.staging.customers, month)
+    return side_settings(config, month, config.enrichment.max_coverage_fall, workspace.overrides, names)
+
+
+def assets(config: Config) -> list[MonthlyAsset]:
+    return [
+        MonthlyAsset(
+            NAME,
+            "enrichment",
+            "Each transaction with its merchant and category, how we know them, and whether it is income or spending.",
+            _enriched_transactions,
+            [Need("transactions"), Need(NAME, max(USUAL_MONTHS, LOOK_BACK_MONTHS), back=1)],
+            _settings,
+            [
+                Check("coverage_holds", "No smaller share of spending has a category.", _coverage_fall, blocking=False),
+                Check("no_feed_is_missing", "Every feed has its usual customers.", _missing_feeds, blocking=False),
+            ],
+        )
+    ]
