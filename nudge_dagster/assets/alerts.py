@@ -6,6 +6,7 @@ from datetime import date
 
 from nudge_core import sql
 from nudge_core.alerts import brake, firing, selection
+from nudge_core.alerts.messages import load_catalogs
 from nudge_core.alerts.raising import raise_alerts
 from nudge_core.alerts.rules import load_rules
 from nudge_core.months import label, month_range, shift
