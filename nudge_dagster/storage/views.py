@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nudge_core import sql
 from nudge_dagster.storage.files import digest, parquet_scan, put_in_place, temporary_beside
-from nudge_dagster.storage.formats import shown_columns
+from nudge_dagster.storage.formats import SHOWN_COLUMNS
 from nudge_dagster.storage.glossary import describe_column
 from nudge_dagster.storage.warehouse import Warehouse
 
@@ -43,7 +43,9 @@ def publish_views(con: sql.Connection, warehouse: Warehouse, deliveries: Iterabl
     try:
         statements = ["BEGIN"]
         for table, paths in sorted(tables.items()):
-            shown = shown_columns(table)
+            # Months that an earlier release made may lack a column.
+            stored = con.sql(f"FROM {parquet_scan(paths)}").columns if table in SHOWN_COLUMNS else []
+            shown = ", ".join(sql.name(c) for c in SHOWN_COLUMNS.get(table, ()) if c in stored) or "*"
             statements.append(f"CREATE VIEW published.{sql.name(table)} AS SELECT {shown} FROM {parquet_scan(paths)}")
         con.execute(";".join([*statements, "COMMIT"]))
         columns = con.sql("SELECT table_name, column_name FROM duckdb_columns() WHERE database_name = 'published'")
