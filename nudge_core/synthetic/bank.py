@@ -37,6 +37,12 @@ def _code(column: str, label: str) -> int:
     return LABELS[column].index(label)
 
 
+def trouble(people: pd.DataFrame, role: str, step: int, low: float, high: float) -> Array:
+    """How strong each one's trouble of this kind is in the month, or 0."""
+    is_on = (people.role == role) & (people.starts <= step) & (step <= people.ends)
+    return np.where(is_on, low + (high - low) * people.strength, 0.0)
+
+
 @dataclass
 class _Rows:
     """Columns of integer codes, gathered in parts."""
@@ -98,19 +104,14 @@ class Bank:
             self._defraud(rows, people)
             yield self._table(rows, step, first)
 
-    @staticmethod
-    def _trouble(people: pd.DataFrame, role: str, step: int, low: float, high: float) -> Array:
-        is_on = (people.role == role) & (people.starts <= step) & (step <= people.ends)
-        return np.where(is_on, low + (high - low) * people.strength, 0.0)
-
     def _spend(self, rows: _Rows, people: pd.DataFrame, step: int) -> None:
         rng, plan, n = rows.rng, self.plan, len(people)
         income, index = people.income.to_numpy(), people.index.to_numpy()
         budget = (income * people.spend_rate.to_numpy() * rng.lognormal(0, 0.05 * plan.noise, n))[:, None]
         budget = budget * self._tastes[index] * shops.season(plan.calendar[step].month)
         budget *= rng.lognormal(0, CATEGORIES.swing.to_numpy() * plan.noise, budget.shape)
-        extra = self._trouble(people, "category_rise", step, 0.12, 0.30)
-        extra += self._trouble(people, "chronic_excess", step, 0.18, 0.35) * np.where(people.category == "food", 2, 1)
+        extra = trouble(people, "category_rise", step, 0.12, 0.30)
+        extra += trouble(people, "chronic_excess", step, 0.18, 0.35) * np.where(people.category == "food", 2, 1)
         budget[np.arange(n), CATEGORIES.index.get_indexer(people.category)] += extra * income * rng.lognormal(0, 0.1, n)
 
         mean_count = max(plan.transactions_per_month - OTHER_ROWS, 1) * CATEGORIES.purchase_share.to_numpy()
@@ -122,7 +123,7 @@ class Bank:
         on_card = (rng.random(len(cell)) < people.card_rate.to_numpy()[who] * 1.08) & (
             category != _code("category", "home")
         )
-        amount *= 1 + on_card * self._trouble(people, "card_surge", step, 0.7, 1.8)[who]
+        amount *= 1 + on_card * trouble(people, "card_surge", step, 0.7, 1.8)[who]
         favourite = (people.lifestyle.to_numpy()[who] + rng.geometric(0.55, len(cell)) - 1) % CODES_PER_CATEGORY
         rows.buy(index[who], amount, category * CODES_PER_CATEGORY + favourite, instrument=on_card.astype(int))
         rows.add(index, -np.bincount(who, amount * on_card, n), category="card_payment")
@@ -153,8 +154,8 @@ class Bank:
         swing = people.income_swing.to_numpy() * self.plan.noise
         bonus = np.where(people.income_swing < 0.1, shops.BONUS.get(self.plan.calendar[step].month, 1.0), 1.0)
         earned = income * bonus * rng.lognormal(-(swing**2) / 2, swing)
-        earned *= 1 - self._trouble(people, "income_drop", step, 0.25, 0.65)
-        climb = self._trouble(people, "debt_growth", step, 0.02, 0.045) * (step - people.starts.to_numpy() + 1)
+        earned *= 1 - trouble(people, "income_drop", step, 0.25, 0.65)
+        climb = trouble(people, "debt_growth", step, 0.02, 0.045) * (step - people.starts.to_numpy() + 1)
         moved = np.where((people.role == "own_transfers") & (step >= people.starts), rng.uniform(1, 5, n), 0.0)
         for category, amount in (
             ("income", 0.6 * earned),

@@ -110,9 +110,9 @@ def customer_file(people: pd.DataFrame, plan: BankPlan) -> pd.DataFrame:
     )
 
 
-def ground_truth(people: pd.DataFrame, plan: BankPlan) -> pd.DataFrame:
+def ground_truth(people: pd.DataFrame, plan: BankPlan, more_troubles: tuple[str, ...] = ()) -> pd.DataFrame:
     """Each customer's kind and role. A trouble runs from `starts` to `ends`, and is to be named by `ends`."""
-    first, is_troubled = np.datetime64(plan.start, "M"), people.role.isin(TROUBLES)
+    first, is_troubled = np.datetime64(plan.start, "M"), people.role.isin(TROUBLES + more_troubles)
     return people[["customer_id", "kind", "role", "lifestyle"]].assign(
         category=people.category.where(people.role.isin(("category_rise", "chronic_excess"))),
         **{

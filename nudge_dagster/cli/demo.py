@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import click
+import pandas as pd
 import pyarrow.parquet as pq
 
 from nudge_core import sql
@@ -12,29 +13,78 @@ from nudge_core.errors import ConfigError
 from nudge_core.months import label, shift
 from nudge_core.synthetic.bank import Bank
 from nudge_core.synthetic.people import BankPlan
+from nudge_core.synthetic.raw_bank import RawBank
 from nudge_dagster.cli.run import run_months
 from nudge_dagster.cli.scaffold import add_template
 from nudge_dagster.storage.files import put_in_place, temporary_beside
 
-CONFIG = """\
-# A synthetic bank, made by `nudge demo` ({plan}).
-# truth.parquet has each customer's kind and planted trouble.
-start_month = "{start}"
-end_month = "{end}"
+FEEDS = """\
+[[transactions]]
+name = "accounts"
+path = "accounts/*.parquet"
 
-[transactions]
-path = "transactions/*.parquet"
+[transactions.columns]
+customer_id = "cod_cliente"
+timestamp = "dt_lancamento"
+amount = "valor"
+transaction_id = "id_lancamento"
+description = "historico"
+account_id = "conta"
+balance = "saldo"
+
+[[transactions]]
+name = "cards"
+path = "cards/*.parquet"
+spending_is_positive = true
+
+[transactions.columns]
+customer_id = "holder_ref"
+timestamp = "auth_ts"
+amount = "billing_amt"
+transaction_id = "txn_ref"
+description = "descriptor"
+account_id = "card_ref"
+mcc = "mcc_code"
+status = "txn_status"
+instrument.sql = "'credit_card'"
 
 [customers]
 path = "customers.parquet"
+"""
+CONFIG = """\
+# A synthetic bank of raw feeds, made by `nudge demo` ({plan}).
+# nudge doesn't read the truth: truth.parquet has each customer's kind and planted trouble, subscriptions.parquet their
+# plans, and true_rows/ each row's category and merchant.
+start_month = "{start}"
+end_month = "{end}"
 
+{feeds}
 [alerts]
 currency = "BRL"
 """
 
 
+def write_raw_bank(folder: Path, plan: BankPlan) -> None:
+    """Write the files that FEEDS reads, and the truth. A bank that is there already is kept."""
+    if (folder / "true_rows" / f"{label(plan.calendar[-1])}.parquet").exists():
+        return
+    bank = RawBank(plan)
+
+    def save(name: str, table: pd.DataFrame) -> None:
+        path = folder / f"{name}.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        table.to_parquet(temporary := temporary_beside(path), index=False, row_group_size=122_880)
+        put_in_place(temporary, path)
+
+    for name, table in (("customers", bank.customers), ("truth", bank.truth), ("subscriptions", bank.subscriptions)):
+        save(name, table)
+    for month, made in zip(plan.calendar, bank.months(), strict=True):
+        for name, table in (("accounts", made.accounts), ("cards", made.cards), ("true_rows", made.truth)):
+            save(f"{name}/{label(month)}", table)
+
+
 def write_bank(folder: Path, plan: BankPlan) -> None:
-    """Write the bank's files in the input format. Months that are there already are kept."""
+    """Write a clean, categorized bank in the input format. Months that are there already are kept."""
     bank = Bank(plan)
     (folder / "transactions").mkdir(parents=True, exist_ok=True)
     if not (folder / "truth.parquet").exists():
@@ -59,7 +109,7 @@ def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     described = ", ".join(
         f"{key} {value}" for key, value in asdict(plan).items() if key in ("customers", "months", "seed")
     )
-    text = CONFIG.format(plan=described, start=label(plan.start), end=label(plan.calendar[-1]))
+    text = CONFIG.format(plan=described, start=label(plan.start), end=label(plan.calendar[-1]), feeds=FEEDS)
     config = folder / "nudge.toml"
     is_ours = config.exists() and config.read_text().startswith(text.splitlines()[0])
     if not is_ours and folder.exists() and any(folder.iterdir()):
@@ -70,7 +120,7 @@ def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     for name in ("workspace.yaml", "dagster.yaml"):
         add_template(folder, name)
     click.echo(f"Making a bank of {customers:,} customers over {months} months in {folder}")
-    write_bank(folder, plan)
+    write_raw_bank(folder, plan)
     run_months(config)
 
     with sql.connect() as con:
