@@ -29,6 +29,10 @@ MIN_AGREEMENT = 0.66
 MIN_CUT = 7  # letters that a cut-off name must keep
 MIN_CUT_AT_A_SPACE = 13
 MAX_CANDIDATES = 8
+NO_EVIDENCE = pa.schema(
+    dict.fromkeys(("customer_id", "key", "category", "subcategory", "merchant", "spelling", "suggested"), pa.string())
+    | {"is_person": pa.bool_(), "suggestion_confidence": pa.int8()}
+).empty_table()
 
 
 def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
@@ -168,7 +172,8 @@ class Directory:
         return _completion(key, self._keys, self.spellings, self.merchant_of)
 
 
-def open_directory(con: sql.Connection, evidence: pa.Table) -> Directory:
+def open_directory(con: sql.Connection, evidence: pa.Table | None = None) -> Directory:
+    evidence = NO_EVIDENCE if evidence is None else evidence
     merchants = sql.query(
         con,
         f"""

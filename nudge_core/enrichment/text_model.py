@@ -20,6 +20,7 @@ MAX_EXAMPLES = 10_000
 PRECISION = 0.9
 MIN_THRESHOLD = 0.6
 FOLDS = 3
+PENALTY = 0.05
 NEVER = 2.0
 
 
@@ -48,11 +49,11 @@ def chances(model: Model, found: sparse.csr_array) -> Array:
     return powers / powers.sum(axis=1, keepdims=True)
 
 
-def fit_weights(found: sparse.csr_array, labels: Array, weights: Array | None = None, strength: float = 20) -> Model:
+def fit_weights(found: sparse.csr_array, labels: Array, weights: Array | None = None) -> Model:
     from sklearn.linear_model import LogisticRegression
 
     shared = np.flatnonzero(np.bincount(found.indices, minlength=1 << BITS) >= MIN_MERCHANTS).astype(np.int32)
-    fitted = LogisticRegression(C=strength, fit_intercept=False, max_iter=200, tol=1e-3)
+    fitted = LogisticRegression(alpha=PENALTY, fit_intercept=False, max_iter=200, tol=1e-3)
     fitted.fit(found[:, shared], labels, sample_weight=weights)
     table = fitted.coef_.T if len(fitted.classes_) > 2 else np.outer(fitted.coef_[0], [-0.5, 0.5])
     return {"labels": fitted.classes_.astype(str), "sequences": shared, "weights": table.astype(np.float16)}
