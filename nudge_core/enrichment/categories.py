@@ -14,6 +14,7 @@ from nudge_core.enrichment.trades import AGREED, WEAK
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.taxonomy import Taxonomy
 
+GROWTH_FOR_A_FIT, GROWTH_FOR_AN_EARLY_FIT = 1.5, 4
 NAMELESS = {"salary": "Salary", "cash": "Cash"}
 
 
@@ -35,9 +36,15 @@ def examples(directory: Directory, taxonomy: Taxonomy) -> pd.DataFrame:
     return merchants[merchants.category.isin(taxonomy.spending) & ~merchants.is_person]
 
 
+def growth(taught: pd.DataFrame, earlier: Model) -> float:
+    """How many times as much there is to learn from as at the last fit."""
+    return len(taught) / max(earlier.get("examples", 0), text_model.MIN_EXAMPLES / GROWTH_FOR_AN_EARLY_FIT)
+
+
 def fit_model(taught: pd.DataFrame, seed: int) -> Model:
     is_hard = (taught.suggestion_confidence <= WEAK).to_numpy()
-    return text_model.fit_to_bank(taught.spelling.tolist(), taught.category.to_numpy(str), is_hard, seed)
+    text = text_model.fit_to_bank(taught.spelling.tolist(), taught.category.to_numpy(str), is_hard, seed)
+    return {"text": text, "examples": len(taught)}
 
 
 def _guess(names: Array, hints: Array, models: tuple[Model, Model]) -> tuple[Array, Array]:

@@ -51,6 +51,11 @@ class Month:
         """Those that have neither a label nor a code that we know."""
         return np.flatnonzero(self.given.source == SIGN)
 
+    @property
+    def has_open_text(self) -> bool:
+        """Whether a model of the text would have anything to do."""
+        return bool((self.texts["key"] != "")[self.texts.of_row[self.open_rows]].any())
+
     def text(self, column: str, rows: Array) -> Array:
         return self.texts[column][self.texts.of_row[rows]]
 

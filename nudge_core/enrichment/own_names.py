@@ -70,7 +70,8 @@ def known_names(con: sql.Connection, attributes: sql.Table, month: date) -> pa.T
     """Each customer's latest `name` up to the month's end."""
     return sql.query(
         con,
-        f"""SELECT customer_id, max((coalesce(as_of, DATE '0001-01-01'), name))[2] AS name FROM attributes
-            WHERE name IS NOT NULL AND coalesce(as_of < {sql.literal(shift(month, 1))}, true) GROUP BY customer_id""",
+        f"""SELECT customer_id, max((coalesce(as_of::DATE, DATE '0001-01-01'), name))[2] AS name FROM attributes
+            WHERE name IS NOT NULL AND coalesce(as_of::DATE < {sql.literal(shift(month, 1))}, true)
+            GROUP BY customer_id""",
         attributes=attributes,
     )

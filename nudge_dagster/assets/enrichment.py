@@ -11,7 +11,7 @@ from nudge_core.enrichment.month import Month, read_month
 from nudge_core.enrichment.own_names import known_names
 from nudge_core.enrichment.payments import LOOK_BACK_MONTHS
 from nudge_core.enrichment.stage import Knowledge, enrich
-from nudge_core.enrichment.text_model import MIN_EXAMPLES, shipped_model
+from nudge_core.enrichment.text_model import shipped_model
 from nudge_core.features.entries import code_entries
 from nudge_core.ingest.customers import respelled_attributes
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
@@ -32,8 +32,6 @@ from nudge_dagster.storage.files import parquet_scan
 NAME = "enriched_transactions"
 USUAL_MONTHS = 3
 MIN_ROWS = 200  # of spending, below which a share says little
-GROWTH_FOR_A_FIT = 1.5
-GROWTH_FOR_AN_EARLY_FIT = 4
 
 
 def _month_of(shard: Reader, taxonomy: Taxonomy) -> Month:
@@ -54,12 +52,12 @@ def _names(draft: Draft) -> pa.Table | None:
 def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Model:
     """Fitted in months when other models are, if it would have much more to learn from or the last fit is old."""
     earlier, taught = draft.earlier_model(), categories.examples(known, draft.config.taxonomy)
-    growth = len(taught) / max(earlier.get("examples", 0), MIN_EXAMPLES / GROWTH_FOR_AN_EARLY_FIT)
-    customers = draft.facts_of("transactions")["volume"]["customers"]
-    plan = plan_side_fit(draft, earlier, None, customers, has_drifted=is_wanted and growth >= GROWTH_FOR_AN_EARLY_FIT)
-    model = {"plan": plan, "text": earlier.get("text", {}), "examples": earlier.get("examples", 0)}
-    if is_wanted and plan["step"] != Step.ASSIGN and (growth >= GROWTH_FOR_A_FIT or plan["window_is_full"]):
-        model |= {"text": categories.fit_model(taught, draft.config.seed), "examples": len(taught)}
+    growth, customers = categories.growth(taught, earlier), draft.facts_of("transactions")["volume"]["customers"]
+    is_urgent = is_wanted and growth >= categories.GROWTH_FOR_AN_EARLY_FIT
+    plan = plan_side_fit(draft, earlier, None, customers, has_drifted=is_urgent)
+    model = {"text": {}, **earlier, "plan": plan}
+    if is_wanted and plan["step"] != Step.ASSIGN and (growth >= categories.GROWTH_FOR_A_FIT or plan["window_is_full"]):
+        model |= categories.fit_model(taught, draft.config.seed)
     draft.save_model(model)
     return model
 
@@ -69,8 +67,7 @@ def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
 
     def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool]:
         rows = _month_of(shard, taxonomy)
-        has_open_text = bool((rows.texts["key"] != "")[rows.texts.of_row[rows.open_rows]].any())
-        return directory.witnesses(shard.con, rows, month), coverage.stream_sizes(rows), has_open_text
+        return directory.witnesses(shard.con, rows, month), coverage.stream_sizes(rows), rows.has_open_text
 
     seen, sizes, has_open_text = zip(*draft.each_shard(look), strict=True)
     evidence = directory.remember(draft.con, pa.concat_tables(seen), draft.everyone.earlier("merchant_evidence"), month)
