@@ -4,7 +4,7 @@ PYTHON ?= $(shell for each in python$(VERSION) "$$(uv python find --system $(VER
 	"$$each" -c '' 2>/dev/null && echo "$$each" && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint ui pins
+.PHONY: demo test test-daemon lint ui pins
 
 demo: .venv/installed
 	$(BIN)/nudge demo
@@ -13,7 +13,11 @@ ui: .venv/installed
 	$(BIN)/nudge ui --config nudge-demo/nudge.toml
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not daemon'
+
+# Backfills, the schedule and the sensor on a real daemon. Most of its minutes are spent waiting for ticks.
+test-daemon: .venv/installed
+	$(BIN)/pytest -m daemon
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,17 +1,14 @@
 """Behavioural fingerprints (method B): when, what, how and where someone buys, as proportions."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.features.purchases import BLOCKS, Purchases
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
-from nudge_core.numeric.coded import MISSING, Coded, Columns, Groups, rows_by_person
+from nudge_core.numeric.coded import MISSING, Coded, Groups
 from nudge_core.numeric.threads import in_threads
 
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
@@ -23,43 +20,31 @@ BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.
 CYCLES = tuple(f"{cycle}_{wave}" for cycle in ("hour", "weekday", "month") for wave in ("sin", "cos"))
 
 
-def _totals(groups: Groups, block: Coded, value: Coded, sums: Iterable[Array | None]) -> pa.Table:
-    """`block` and `value` are each group's. `sums` are in the order of SUMS; None counts the rows."""
-    totals = [groups.sum(each) for each in sums]
-    kept = np.flatnonzero((value.codes != MISSING) & (totals[0] > 0))
-    text = [coded.take(kept).to_arrow() for coded in (groups.customer, block, value)]
-    return pa.table([*text, *(total.take(kept) for total in totals)], HABIT_COLUMNS)
-
-
 def purchase_mix(purchases: Purchases) -> pa.Table:
     """One row for each customer, block and value in a month: how many purchases, and of what size."""
     size = purchases.size.astype(np.int64)
-    sums = (None, size, size**2)
 
     def of_block(block: str) -> pa.Table:
         groups = Groups(purchases.customer, purchases.blocks[block])
-        return _totals(groups, Coded(np.zeros_like(groups.value.codes), pa.array([block])), groups.value, sums)
+        rows = np.flatnonzero(groups.value.codes != MISSING)
+        named = Coded(np.zeros_like(groups.value.codes), pa.array([block]))
+        text = [coded.take(rows).to_arrow() for coded in (groups.customer, named, groups.value)]
+        return pa.table([*text, *(groups.sum(each).take(rows) for each in (None, size, size**2))], HABIT_COLUMNS)
 
     return pa.concat_tables(in_threads(of_block, BLOCKS))
 
 
-def habits(added: Sequence[Columns], expired: Sequence[Columns] = ()) -> pa.Table:
+def habits(mix: sql.Table, earlier: sql.Table | None = None, expired: sql.Table | None = None) -> sql.Query:
     """The purchase mix of a window: last month's habits and this month's mix, less the month that has left it."""
-
-    def coded(column: str) -> Coded:
-        parts = [table[column] for table in (*added, *expired)]
-        return Coded.of(pa.chunked_array([chunk for part in parts for chunk in part.chunks], parts[0].type))
-
-    def signed(column: str) -> Array:
-        parts = [table[column] for table in added] + [pc.negate(table[column]) for table in expired]
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.int64()).to_numpy().take(rows)
-
-    customer, block, value = map(coded, HABIT_COLUMNS[:3])
-    rows, width = rows_by_person(customer.codes), len(value.labels)
-    pairs = Coded(block.codes * width + value.codes, pa.nulls(len(block.labels) * width))
-    groups = Groups(customer.take(rows), pairs.take(rows))
-    blocks, values = np.divmod(groups.value.codes, width)
-    return _totals(groups, Coded(blocks, block.labels), Coded(values, value.labels), map(signed, SUMS))
+    given = {"mix": mix, "earlier": earlier, "expired": expired}
+    tables = {name: table for name, table in given.items() if table is not None}
+    rows = " UNION ALL ".join(f"SELECT *, {-1 if name == 'expired' else 1} AS sign FROM {name}" for name in tables)
+    sums = ", ".join(f"sum(sign * rows.{column})::BIGINT AS {column}" for column in SUMS)
+    return sql.Query(
+        f"""SELECT customer_id, block, value, {sums} FROM ({rows}) AS rows
+            GROUP BY customer_id, block, value HAVING sum(sign * rows.purchases) > 0""",
+        tables,
+    )
 
 
 def fit_mix(con: sql.Connection, habits: pa.Table, seed: int = 0) -> Model:

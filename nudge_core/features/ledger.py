@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.features.entries import Entries
+from nudge_core.features.fingerprints import purchase_mix
 from nudge_core.features.purchases import DAY, Purchases
 from nudge_core.numeric.coded import MISSING, Groups
 
@@ -75,3 +76,12 @@ def activity(con: sql.Connection, entries: Entries, purchases: Purchases) -> pa.
         ),
         timing=_breadth_and_timing(purchases),
     )
+
+
+def add_up_month(con: sql.Connection, entries: Entries, purchases: Purchases) -> dict[str, pa.Table]:
+    """All that later months read of this one's rows."""
+    return {
+        "monthly_ledger": monthly_ledger(entries),
+        "activity": activity(con, entries, purchases),
+        "purchase_mix": purchase_mix(purchases),
+    }

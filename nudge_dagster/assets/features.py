@@ -14,7 +14,6 @@ from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
 from nudge_core.numeric.arrays import Model
-from nudge_core.numeric.threads import side_by_side
 from nudge_core.reporting import plots
 from nudge_core.segmentation.schedule import Step
 from nudge_dagster import checks
@@ -22,7 +21,7 @@ from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
-from nudge_dagster.pipeline.reader import Reader, StoredColumns
+from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.storage.warehouse import EVERYONE
 
 
@@ -58,15 +57,7 @@ def panel_needs(config: Config) -> list[Need]:
 def _monthly_ledger(draft: Draft) -> None:
     config = draft.config
 
-    def make(shard: Reader) -> Tables:
-        entries = entries_of(shard, config)
-        totals, purchases = side_by_side(lambda: ledger.monthly_ledger(entries), lambda: purchases_of(shard, config))
-        activity, mix = side_by_side(
-            lambda: ledger.activity(shard.con, entries, purchases), lambda: fingerprints.purchase_mix(purchases)
-        )
-        return {"monthly_ledger": totals, "activity": activity, "purchase_mix": mix}
-
-    draft.save_shards(make)
+    draft.save_shards(lambda s: ledger.add_up_month(s.con, entries_of(s, config), purchases_of(s, config)))
 
 
 def _series(draft: Draft) -> Facts:
@@ -101,10 +92,8 @@ def _fingerprints(draft: Draft) -> Facts:
     months = len(draft.window(draft.config.lifestyle.window_months))
 
     def add_month(shard: Reader) -> Tables:
-        def read(*wanted: tuple[str, int]) -> list[StoredColumns]:
-            return [shard.columns(*each) for each in wanted if shard.has(*each)]
-
-        return {"habits": fingerprints.habits(read(("habits", 1), ("purchase_mix", 0)), read(("purchase_mix", months)))}
+        expired = shard.table("purchase_mix", months) if shard.has("purchase_mix", months) else None
+        return {"habits": fingerprints.habits(shard.table("purchase_mix"), shard.earlier("habits"), expired)}
 
     draft.save_shards(add_month)
     sample = draft.sample("activity")

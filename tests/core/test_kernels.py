@@ -1,4 +1,8 @@
+import shutil
+import subprocess
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -52,3 +56,14 @@ def test_codes_across_chunks_and_past_sixteen_bits():
     coded = Coded.of(pa.chunked_array(chunks)).or_else(Coded.of(pa.chunked_array([["x", "a", "x", "x"]])))
     assert coded.labels.take(coded.codes).to_pylist() == ["b", "a", "a", "b"]
     assert rows_by_person(np.array([70_000, 5_000, 9, 5_000]), np.array([1, 1, 0, 1])).tolist() == [1, 3, 0]
+
+
+def test_loops_import_where_neither_the_package_nor_the_home_can_be_written(tmp_path):
+    package = shutil.copytree(
+        Path(arrays.__file__).parents[1], tmp_path / "nudge_core", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for blocked in (package / "numeric" / "__pycache__", tmp_path / "home"):
+        blocked.touch()  # a file where a folder is wanted stops root too
+    environment = {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", "import nudge_core.numeric.dtw"], cwd=tmp_path, env=environment, check=True)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("nudge-numba-*")] == [0o700]
