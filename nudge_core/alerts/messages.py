@@ -1,7 +1,7 @@
 """Alerts in words, in the customer's language, from editable templates."""
 
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cache
 from hashlib import sha256
@@ -56,9 +56,17 @@ class Voice:
         return self.catalog.get("words", {}).get(key, key.replace("_", " "))
 
 
-def _one_line(name: str) -> str:
+def one_line(name: str) -> str:
     """A merchant chooses its own name, so line breaks and terminal codes in it go no further."""
     return " ".join("".join(c if c.isprintable() else " " for c in name[:60]).split())
+
+
+def without_merchants(alert: Mapping[str, Any]) -> str:
+    """The message for readers who mustn't see its merchants, since one may be a person."""
+    message = alert["message"]
+    for name in sorted(filter(None, [alert["merchant"], *(alert["merchants"] or [])]), key=len, reverse=True):
+        message = message.replace(one_line(name), "[merchant]")
+    return message
 
 
 PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
@@ -75,8 +83,8 @@ PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
     "months": lambda _, alert: alert["period_months"],
     "month": lambda voice, _: voice.month,
     "category": lambda voice, alert: voice.word(alert["variable"]),
-    "merchant": lambda _, alert: _one_line(alert["merchant"]),
-    "merchants": lambda voice, alert: lists.format_list(list(map(_one_line, alert["merchants"])), locale=voice.locale),
+    "merchant": lambda _, alert: one_line(alert["merchant"]),
+    "merchants": lambda voice, alert: lists.format_list(list(map(one_line, alert["merchants"])), locale=voice.locale),
     "subcategory": lambda voice, alert: voice.word(alert["subcategory"]),
     "cadence": lambda voice, alert: voice.word(alert["cadence"]),
     "date": lambda voice, alert: voice.day(alert["charge_date"]),

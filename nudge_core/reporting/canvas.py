@@ -50,7 +50,14 @@ class Drawing:
 
 @contextmanager
 def canvas(
-    columns: int = 1, rows: int = 1, width: float = 6.4, height: float = 2.8, left: float = 0.85, right: float = 0.2
+    columns: int = 1,
+    rows: int = 1,
+    width: float = 6.4,
+    height: float = 2.8,
+    left: float = 0.85,
+    right: float = 0.2,
+    top: float = 0.4,
+    bottom: float = 0.6,
 ) -> Iterator[Drawing]:
     """Sizes and margins are in inches."""
     with _ONE_AT_A_TIME:
@@ -59,7 +66,7 @@ def canvas(
 
     with _ONE_AT_A_TIME, rc_context(STYLE):
         figure = Figure((width, height))
-        margins = {"left": left / width, "right": 1 - right / width, "top": 1 - 0.4 / height, "bottom": 0.6 / height}
+        margins = {"left": left / width, "right": 1 - right / width, "top": 1 - top / height, "bottom": bottom / height}
         grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.32, "hspace": 0.55})
         drawing = Drawing(figure, list(grid.flat))
         for axes in drawing.axes:

@@ -1,22 +1,26 @@
 """Self-contained pages from the shipped templates. Every value is escaped, and plots are inert images."""
 
 import base64
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from nudge_core.reporting.canvas import colour
+from nudge_core.reporting.labels import Labels, counted, heading
+
+PATTERNS = {"n": "{:,.0f}", "score": "{:.2f}", "pct": "{:.0%}", "pct1": "{:.1%}", "points": "{:+.1%}", "text": "{}"}
 
 
 def image_uri(svg: str) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
 
 
-def _formatter(pattern: str) -> Any:
-    return lambda value: "\N{EN DASH}" if pd.isna(value) else pattern.format(value)
+def _or_dash(write: Callable[[Any], str]) -> Callable[[Any], str]:
+    return lambda value: "\N{EN DASH}" if pd.isna(value) else write(value)
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, labels: Labels, **values: Any) -> str:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -26,7 +30,15 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    patterns = {"n": "{:,.0f}", "cents": "{:,.2f}", "score": "{:.2f}", "pct": "{:.0%}", "pct1": "{:.1%}", "text": "{}"}
-    environment.filters |= {name: _formatter(pattern) for name, pattern in patterns.items()}
-    environment.filters |= {"image": image_uri, "colour": colour, "words": lambda key: str(key).replace("_", " ")}
-    return environment.get_template(template).render(**values)
+    writers: dict[str, Callable[[Any], str]] = {name: pattern.format for name, pattern in PATTERNS.items()}
+    writers |= {
+        "code": str,
+        "money": labels.money,
+        "exact": labels.exact,
+        "words": heading,
+        "day": lambda when: f"{when.day} {when:%b %Y}",
+    }
+    writers["change"] = lambda count: f"{count:+,}".replace("-", "\N{MINUS SIGN}") if count else "0"
+    environment.filters |= {name: _or_dash(write) for name, write in writers.items()}
+    environment.filters |= {"image": image_uri, "colour": colour, "counted": counted}
+    return environment.get_template(template).render(labels=labels, **values)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from nudge_core.numeric.arrays import Model
 from nudge_core.reporting.canvas import AMBER, BLUE, GREY, canvas, colour
+from nudge_core.reporting.labels import heading
 from nudge_core.reporting.plots import segment_map
 from nudge_core.segmentation.clustering import trial_table
 from nudge_core.segmentation.space import scaled_names
@@ -22,7 +23,7 @@ def components(space: Model) -> str:
         for index, shade in enumerate((BLUE, AMBER)):
             rows = np.arange(len(strongest)) + 0.2 - 0.4 * index
             loadings.barh(rows, axes_of_pca[index, strongest], 0.4, color=shade)
-        loadings.set_yticks(range(len(strongest)), [names[i] for i in strongest])
+        loadings.set_yticks(range(len(strongest)), [heading(names[i]) for i in strongest])
         loadings.set_title("Loadings of 1 and 2")
         count = len(space["explained"])
         variance.bar(range(1, count + 1), 100 * space["explained"], color=[BLUE, AMBER, *[GREY] * (count - 2)])
@@ -64,7 +65,7 @@ def _barycenters(fitted: Model, variables: Sequence[str]) -> str:
         for axes, variable in zip(drawing.axes, shown, strict=True):
             for cluster, centre in enumerate(fitted["centres"]):
                 axes.plot(range(1 - len(centre), 1), centre[:, variables.index(variable)], color=colour(cluster))
-            axes.set(title=variable.replace("_", " ").capitalize(), xlabel="months before the fit")
+            axes.set(title=heading(variable), xlabel="months before the fit")
         drawing.axes[0].set_ylabel("own standard deviations")
     return drawing.svg
 

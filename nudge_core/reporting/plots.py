@@ -1,4 +1,4 @@
-"""Plots of a month's results, each as SVG text. None shows a single customer, except `customer_against_peers`."""
+"""Plots of a month's results, each as SVG text. None shows a single customer, except `against_peers`."""
 
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -9,6 +9,7 @@ import pandas as pd
 
 from nudge_core.numeric.arrays import Array
 from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, canvas, colour
+from nudge_core.reporting.labels import heading
 
 MAP_CELLS = 44
 
@@ -33,11 +34,11 @@ def by_month(title: str, values: Mapping[date, float]) -> str:
 
 def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -> str:
     ranked = sorted(values.items(), key=lambda item: item[1])
-    with canvas(height=1.05 + 0.22 * max(len(ranked), 2), left=2.1) as drawing:
+    with canvas(height=1.05 + 0.22 * max(len(ranked), 2), left=2.4) as drawing:
         axes = drawing.axes[0]
         bars = axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE, height=0.7)
         axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=9.5)
-        axes.set_yticks(range(len(ranked)), [name for name, _ in ranked])
+        axes.set_yticks(range(len(ranked)), [heading(name)[:30] for name, _ in ranked])
         axes.set(title=title, xticks=[])
         axes.margins(x=0.18, y=0.01)
         axes.spines.bottom.set_visible(False)
@@ -97,30 +98,24 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
 
 
 def effects(table: pd.DataFrame) -> str:
-    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=2.1) as drawing:
+    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=2.4) as drawing:
         axes = drawing.axes[0]
         axes.axvline(0, color=RULE)
         axes.hlines(range(len(table)), 100 * table.lower, 100 * table.upper, color=BLUE)
         axes.plot(100 * table.estimate, range(len(table)), "o", color=BLUE)
-        axes.set_yticks(range(len(table)), table.rule)
+        axes.set_yticks(range(len(table)), [heading(rule) for rule in table.rule])
         axes.set(title="Effect of the message, with its 95% interval", xlabel="% of income, a month")
         axes.set_ylim(len(table) - 0.5, -0.5)
     return drawing.svg
 
 
-def customer_against_peers(months: Sequence[date], own: Mapping[str, Array], peers: Mapping[str, Array]) -> str:
-    """`peers` holds the three quartiles of each variable by month."""
-    rows = -(-len(own) // 3)
-    with canvas(3, rows, width=10.5, height=0.8 + 2 * rows) as drawing:
-        for axes, (variable, values) in zip(drawing.axes, own.items(), strict=False):
-            steps = range(len(months))
-            axes.fill_between(steps, peers[variable][0], peers[variable][2], color=RULE, linewidth=0)
-            axes.plot(steps, peers[variable][1], color=MUTED, linewidth=1)
-            axes.plot(steps, values, color=AMBER, linewidth=2, marker="o", markersize=3)
-            axes.set_title(variable.replace("_", " ").capitalize())
-            axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
-            axes.yaxis.set_major_formatter("{x:,.0f}")
-            _month_ticks(axes, months, most=4)
-        for axes in drawing.axes[len(own) :]:
-            axes.set_axis_off()
+def against_peers(months: Sequence[date], own: Sequence[float | None], quartiles: Sequence[Sequence[float]]) -> str:
+    with canvas(width=3.6, height=2.1, left=0.72, right=0.3, top=0.1, bottom=0.3) as drawing:
+        axes, steps, (low, middle, high) = drawing.axes[0], range(len(months)), np.transpose(quartiles)
+        axes.fill_between(steps, low, high, color=RULE, linewidth=0)
+        axes.plot(steps, middle, color=MUTED, linewidth=1)
+        axes.plot(steps, np.array(own, dtype=float), color=AMBER, linewidth=2, marker="o", markersize=3)
+        axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+        axes.yaxis.set_major_formatter("{x:,.0f}")
+        _month_ticks(axes, months, most=4)
     return drawing.svg

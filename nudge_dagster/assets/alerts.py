@@ -15,6 +15,7 @@ from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.delivery.ledger import rows_of
+from nudge_dagster.delivery.standing import Standing
 from nudge_dagster.pipeline.asset import Check, Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
@@ -157,7 +158,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             ],
             _alert_settings,
             [checks.unique("alerts", "alert_id")],
-            logic=[load_rules, load_catalogs],
+            logic=[load_rules, load_catalogs, Standing],
         ),
         MonthlyAsset(
             "outbox",

@@ -14,14 +14,16 @@ from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.workspace import Workspace
-from nudge_dagster.reporting.pages import month_report
+from nudge_dagster.reporting.report import month_report
+from nudge_dagster.sources.feedback import read_feedback
 
 EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
 REPORTED = (
-    *("rejected_rows", "series", "feature_space", "algorithm_comparison", "segments", "segment_profiles"),
-    *("rfm_segments", "lifestyle_segments", "segment_transitions", "anomaly_scores", "transaction_anomalies"),
-    "nudge_effect",
+    *("rejected_rows", "transactions", "series", "rfm", "feature_space", "algorithm_comparison", "segments"),
+    *("segment_transitions", "anomaly_scores", "transaction_anomalies", "nudge_effect", "enriched_transactions"),
 )
+# Last month's segments have names too.
+REPORTED_TWICE = ("segment_profiles", "rfm_segments", "lifestyle_segments")
 
 
 def _nudge_effect(draft: Draft) -> Facts:
@@ -61,6 +63,11 @@ def _report(draft: Draft) -> Facts:
     return {"kilobytes": round(len(page) / 1000)}
 
 
+def _report_settings(workspace: Workspace, month: date) -> object:
+    """The page says what has been delivered."""
+    return workspace.config.report, [path.name for path in workspace.ledger.between(month, month)]
+
+
 def assets(config: Config) -> list[MonthlyAsset]:
     spare = ["outliers", *(f"labels_{name}" for name in config.segmentation.algorithms)]
     return [
@@ -71,19 +78,20 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _nudge_effect,
             [Need("series", EFFECT_MONTHS)],
             _deliveries,
+            logic=[read_feedback],
         ),
         MonthlyAsset(
             "report",
             "reporting",
-            "One self-contained HTML page for whoever approves the month's alerts.",
+            "One self-contained HTML page of who gets which message, whether they work, and the segments.",
             _report,
             [
                 *map(Need, REPORTED),
                 *(Need(asset, optional=True) for asset in spare),
                 Need("alerts", max(config.window_months, 2)),
-                Need("outbox", 2),
-                Need("transactions", 2),
+                Need("outbox", max(config.window_months, 2)),
+                *(Need(asset, 2) for asset in REPORTED_TWICE),
             ],
-            lambda *_: config.report,
+            _report_settings,
         ),
     ]

@@ -11,19 +11,12 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.alerts.messages import without_merchants
 from nudge_core.months import label, shift
 from nudge_core.reporting.terminal import text_table
 from nudge_dagster.assets.alerts import why_braked
 from nudge_dagster.delivery.due import Due, month_to_send, today_at
 from nudge_dagster.pipeline.workspace import Workspace
-
-
-def without_particulars(alert: Mapping) -> str:
-    """A message as a log may keep it, without the customer's figures and merchants."""
-    message = alert["message"]
-    for name in filter(None, [alert["merchant"], *(alert["merchants"] or [])]):
-        message = message.replace(" ".join(name[:60].split()), "[merchant]")
-    return re.sub(r"\d", "#", message)
 
 
 @dataclass(frozen=True)
@@ -53,7 +46,8 @@ class DryRun:
         ):
             alert = self.alerts.slice(row, 1).to_pylist()[0]
             lines.append(f"  {', '.join(filter(None, (alert['rule'], alert['locale'], alert['wording'])))}")
-            message = without_particulars(alert) if is_logged else alert["message"]
+            # A log keeps none of a customer's figures and merchants.
+            message = re.sub(r"\d", "#", without_merchants(alert)) if is_logged else alert["message"]
             lines.append(textwrap.fill(message, 100, initial_indent="    ", subsequent_indent="    "))
         return "\n".join(lines)
 

@@ -1,0 +1,71 @@
+"""The payments behind an alert."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from nudge_core import sql
+from nudge_core.months import shift
+from nudge_core.reporting.labels import Labels, counted, heading
+from nudge_core.taxonomy import Taxonomy
+
+PAYMENTS_SHOWN = 10
+# A regular payment is judged against its earlier charges, whatever period its message names.
+REGULAR_MONTHS = 4
+
+
+@dataclass(frozen=True)
+class Payments:
+    """`largest` are in order of time. `total` is of all `count`, with money out as negative."""
+
+    count: int
+    total: Decimal
+    months: int
+    largest: list[dict[str, Any]]
+
+    def describe(self, labels: Labels) -> str:
+        shown = f"The {len(self.largest)} largest of " if self.count > len(self.largest) else ""
+        monthly = f", or {labels.money(abs(self.total) / self.months)} a month over {self.months} months"
+        total = f"{labels.exact(abs(self.total))} {'in' if self.total > 0 else 'out'}"
+        return f"{shown}{counted(self.count, 'payment')}: {total}{monthly if self.months > 1 else ''}."
+
+
+def _condition(alert: Mapping[str, Any], taxonomy: Taxonomy) -> str:
+    spending, variable = f"category IN {sql.literals(taxonomy.spending)}", alert["variable"]
+    if alert["merchant"]:
+        return f"merchant = {sql.literal(alert['merchant'])}"
+    if variable in taxonomy.categories:
+        return f"category = {sql.literal(variable)}"
+    return {
+        "revenue": "category = 'income'",
+        "investments": "category = 'investment'",
+        "expenses": spending,
+        "card_expenses": f"{spending} AND instrument = 'credit_card'",
+        "result": f"{spending} OR category = 'income'",
+    }.get(variable, "true")
+
+
+def payments_behind(con: sql.Connection, alert: Mapping[str, Any], own: sql.Table, taxonomy: Taxonomy) -> Payments:
+    """`own` are the customer's transactions, with their `month`."""
+    first = alert["period_start"]
+    if alert["cadence"]:
+        first = min(first, shift(alert["month"], 1 - REGULAR_MONTHS))
+    rows = sql.query(
+        con,
+        f"""
+        SELECT "timestamp", amount, category, coalesce(merchant, description) AS merchant,
+            count(*) OVER () AS count, sum(amount) OVER () AS total
+        FROM own WHERE month BETWEEN {sql.literal(first)} AND {sql.literal(alert["month"])}
+            AND ({_condition(alert, taxonomy)})
+        ORDER BY abs(amount) = {alert["own_value"]} DESC, (category = 'income') = {alert["variable"] == "revenue"} DESC,
+            abs(amount) DESC, "timestamp" DESC
+        LIMIT {PAYMENTS_SHOWN}
+        """,
+        own=own,
+    ).to_pylist()
+    if not rows:
+        return Payments(0, Decimal(0), 1, [])
+    largest = [{**row, "merchant": row["merchant"] or heading(row["category"])} for row in rows]
+    months = 1 if alert["merchant"] else alert["period_months"]
+    return Payments(rows[0]["count"], rows[0]["total"], months, sorted(largest, key=lambda row: row["timestamp"]))

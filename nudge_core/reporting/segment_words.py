@@ -1,0 +1,80 @@
+"""What an analyst asks of the segments: who is in each, which algorithm is best, and who is moving."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from nudge_core.reporting.labels import Labels, counted, heading, words
+from nudge_core.reporting.summary import Rows
+from nudge_core.segmentation.comparison import AUTO_NEEDS
+from nudge_core.taxonomy import Taxonomy
+
+MOVES_SHOWN = 8
+NOTABLE_SHARE = 0.02
+SIMILAR_SILHOUETTE = 0.01
+
+
+def portrait(profile: Mapping[str, Any], taxonomy: Taxonomy, labels: Labels) -> str:
+    """A peer group's medians as a few sentences."""
+    if pd.isna(profile["expenses_mean"]):
+        return "None of them is in the sample that the figures come from."
+    money, left = labels.money, profile["result_mean"]
+    said = [f"Around {profile['age']:.0f} years old."] if pd.notna(profile["age"]) else []
+    if profile["revenue_mean"] > 0:
+        said.append(
+            f"In a month they typically receive {money(profile['revenue_mean'])}, spend "
+            f"{money(profile['expenses_mean'])} and end {money(abs(left))} {'ahead' if left >= 0 else 'short'}."
+        )
+    else:
+        said.append(f"In a month they typically spend {money(profile['expenses_mean'])}. We see no income.")
+    if (profile["investment_rate"] or 0) >= NOTABLE_SHARE:
+        said.append(f"They invest {money(profile['investments_mean'])}.")
+    shares = sorted(((profile[f"{c}_share_mean"] or 0, c) for c in taxonomy.spending), reverse=True)[:3]
+    if largest := [f"{words(category)} {share:.0%}" for share, category in shares if share >= NOTABLE_SHARE]:
+        said.append(f"Largest shares of spending: {', '.join(largest)}.")
+    return " ".join(said)
+
+
+def best_algorithm(comparison: pd.DataFrame, best: str, used: str) -> str:
+    rows, eligible = comparison.set_index("algorithm"), comparison.query(AUTO_NEEDS).dropna(subset="silhouette_common")
+    if len(rows) == 1:
+        return f"Only {heading(used)} is run, so there is nothing to compare it with."
+    if best not in set(eligible.algorithm):
+        return (
+            "No algorithm is best: none places nine customers in ten into three or more steady, balanced groups. "
+            f"The peer groups come from {heading(used)}."
+        )
+    score = rows.silhouette_common
+    said = (
+        f"{heading(best)} is best: of the {counted(len(eligible), 'algorithm')} whose groups are steady, balanced and "
+        f"cover nearly everyone, it separates customers most clearly (silhouette {score[best]:.2f})."
+    )
+    if used == best or used not in score:
+        return f"{said} The peer groups come from {'it' if used == best else heading(used)}."
+    is_close = used in set(eligible.algorithm) and score[best] - score[used] < SIMILAR_SILHOUETTE
+    return f"{said} The peer groups come from {heading(used)}, " + (
+        "which is as good." if is_close else f"as configured ({score[used]:.2f})."
+    )
+
+
+def moves(matrix: Rows, before: Mapping[int, str], now: Mapping[int, str]) -> Rows:
+    """The largest flows of one segmentation's transition matrix, without those who stayed."""
+
+    def name(state: str, names: Mapping[int, str]) -> str:
+        return names.get(int(state), f"Segment {state}") if state.lstrip("-").isdigit() else heading(state)
+
+    moved = sorted((row for row in matrix if row["from_state"] != row["to_state"]), key=lambda row: -row["customers"])
+    return [
+        {**row, "from": name(row["from_state"], before), "to": name(row["to_state"], now)}
+        | ({"share": None} if row["from_state"] == "new" else {})
+        for row in moved[:MOVES_SHOWN]
+    ]
+
+
+def movement(matrix: Rows) -> str:
+    changed = [row for row in matrix if row["from_state"] != row["to_state"]]
+    joined = sum(row["customers"] for row in changed if row["from_state"] in ("new", "inactive"))
+    left = sum(row["customers"] for row in changed if row["to_state"] == "inactive" and row["from_state"] != "new")
+    moved = sum(row["customers"] for row in changed) - joined - left
+    return f"{counted(moved, 'customer')} changed peer group, {joined:,} joined or came back, and {left:,} went quiet."
