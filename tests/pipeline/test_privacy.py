@@ -62,7 +62,7 @@ def test_hostile_text_stays_text(project):
     assert rows(project, "SELECT DISTINCT customer_id FROM alerts WHERE message LIKE 'x''); DROP%{own}%'") == [
         (HOSTILE,)
     ]
-    assert "duplicate_charge: fired" in nudge(project, "explain", HOSTILE, "--html")
+    assert "(duplicate_charge): not sent" in nudge(project, "explain", HOSTILE, "--html")
     pages = [project / "warehouse" / "reports" / "2025-05.html", *(project / "warehouse" / "explained").iterdir()]
     for page in map(type(project).read_text, pages):
         assert "&lt;script&gt;" in page
