@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nudge_core.ingest import mcc
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import Taxonomy
@@ -56,10 +57,18 @@ def peer_traits(taxonomy: Taxonomy) -> list[Trait]:
     ]
 
 
+def _in_words(value: str) -> str:
+    """A merchant category code by what it sells."""
+    if not value.isdecimal():
+        return value
+    kinds = [mcc.look_up([int(value)], ranges)[0] for ranges in (mcc.SUBCATEGORY_RANGES, mcc.RANGES)]
+    return f"{(kinds[0] or kinds[1] or 'shops').replace('_', ' ')} (code {value})"
+
+
 def lifestyle_traits(taxonomy: Taxonomy, habits: Iterable[str]) -> list[Trait]:
     """`habits` are the columns of `commonest_shares`."""
     favourites = [
-        Trait(f"often {'code ' if value[:1].isdigit() else ''}{value}", habit, 1, "Tailor offers to it.", 1.3, True)
+        Trait(f"often {_in_words(value)}", habit, 1, "Tailor offers to it.", 1.3, True)
         for habit in habits
         if (value := habit.partition("=")[2]) not in taxonomy.spending
     ]

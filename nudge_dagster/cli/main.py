@@ -112,12 +112,13 @@ def ui(port: int, config: Path | None) -> None:
     metavar="[FILE]",
     help="Also write the customer's page.",
 )
+@click.option("--technical", is_flag=True, help="Also print the detectors' scores and the unmet SQL conditions.")
 @config_option
-def explain(customer: str, month: date | None, html: str | None, config: Path | None) -> None:
+def explain(customer: str, month: date | None, html: str | None, technical: bool, config: Path | None) -> None:
     """Show a customer's messages, the payments behind them, and why the other rules didn't fire."""
     from nudge_dagster.cli.explain import explain_customer
 
-    explain_customer(config, customer, month, html)
+    explain_customer(config, customer, month, html, technical)
 
 
 @main.command()

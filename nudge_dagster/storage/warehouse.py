@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -23,6 +24,7 @@ from nudge_core.months import label, parse_month
 from nudge_dagster.storage.files import checksum, flush, private_folder, write_atomically
 from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
 
+NEXT_LINK = b"<!--next-->"
 BUCKETS = 65_536
 EVERYONE = (0, BUCKETS)
 type Facts = dict[str, Any]
@@ -179,13 +181,16 @@ class Warehouse:
         (self.root / "failed" / f"{label(month)}.{asset}").unlink(missing_ok=True)
 
     def publish_reports(self) -> None:
-        for month in self.months():
-            entry, copy = self.entries(month).get("report"), self.report(month)
-            if entry and not self.damaged(month, entry):
-                page = entry.files[0]
-                if not copy.exists() or copy.stat().st_size != page.size or copy.stat().st_mtime_ns < page.modified_ns:
-                    copy.parent.mkdir(exist_ok=True)
-                    write_atomically(copy, self.path(month, page).read_bytes())
+        """A page is made before the next month is, so its link to that month goes into the copy."""
+        months = [month for month in self.months() if "report" in self.entries(month)]
+        for month, later in zip_longest(months, months[1:]):
+            entry, copy = self.entries(month)["report"], self.report(month)
+            link = f'<a href="{label(later)}.html" rel="next">{later:%B %Y} →</a>'.encode() if later else b""
+            page, stat = entry.files[0], copy.stat() if copy.exists() else None
+            is_copied = stat and stat.st_size == page.size + len(link) and stat.st_mtime_ns >= page.modified_ns
+            if not is_copied and not self.damaged(month, entry):
+                copy.parent.mkdir(exist_ok=True)
+                write_atomically(copy, self.path(month, page).read_bytes().replace(NEXT_LINK, NEXT_LINK + link))
 
     def clean(self, grace_seconds: float) -> None:
         """Delete what no manifest names, once readers have had time to finish with it."""
