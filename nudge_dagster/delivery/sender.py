@@ -71,7 +71,7 @@ class Sender:
                 self._finish(batch, batch.alerts)
             elif batch.destination != "webhook":
                 is_out = (self.workspace.project.exports / batch.destination).exists()
-                self._export(batch, batch.alerts if is_out else still_due(batch.month, batch.alerts))
+                self._export(batch, batch.alerts if is_out else still_due(batch.month, batch.alerts), is_out)
             elif self.file_format:
                 self.in_doubt += len(batch.alerts)
             else:
@@ -93,10 +93,10 @@ class Sender:
         text = f"SELECT {sql.literal(label(month))} AS month, {OUTBOX_COLUMNS} FROM alerts"
         return sql.query(self.workspace.con, text, alerts=alerts).to_pylist()
 
-    def _export(self, batch: Batch, alerts: pa.Table) -> None:
+    def _export(self, batch: Batch, alerts: pa.Table, is_out: bool = False) -> None:
         path = private_folder(self.workspace.project.exports) / batch.destination
         if records := self._records(batch.month, alerts):
-            if not path.exists():
+            if not is_out:
                 write_export(path, records, list(records[0]))
             self.files.append(path)
         self._finish(batch, alerts)

@@ -27,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         status = self.server.script.pop(0) if self.server.script else 200
         self.server.seen.append(Request(status, self.headers["Idempotency-Key"], body, self.headers["Authorization"]))
         if status == "slow":
-            time.sleep(1.5)
+            time.sleep(10)
             return
         self.send_response(status)
         if status == 429:

@@ -11,6 +11,7 @@ from nudge_core.errors import DeliveryError
 from nudge_dagster.config import load_project
 from nudge_dagster.delivery.dry_run import dry_run
 from nudge_dagster.pipeline.workspace import open_workspace
+from nudge_dagster.storage.warehouse import Warehouse
 from tests.pipeline.delivery.receiver import exported, receiver, send, taken
 from tests.pipeline.projects import configure, nudge, rows
 
@@ -96,7 +97,6 @@ def test_only_an_opt_out_an_erasure_a_withholding_or_an_expiry_takes_an_alert_aw
     with open_workspace(load_project(bank)) as workspace:
         rehearsal = dry_run(workspace, today=date(2025, 2, 10))
     assert "11 alerts would go to 11 customers" in rehearsal.summary()
-    assert "You spent R$###. Save." in rehearsal.summary(is_logged=True)
 
     said = send(bank)
     assert "1 expired, 1 opted out, 2 withheld.\n1 more of its alerts were erased" in said
@@ -133,6 +133,9 @@ def test_a_feed_fault_trips_the_brake_until_the_month_is_accepted(project):
     frame.loc[largest.index[::3], ["category", "merchant", "mcc"]] = ["fees_taxes", "Overdraft fee", None]
     frame.to_parquet(path, index=False)
     materialize(project, ["outbox"])
+    assert (
+        "The brake holds" in Warehouse(project / "warehouse").entries(date(2025, 5, 1))["outbox"].facts["warnings"][0]
+    )
     with pytest.raises(DeliveryError, match="The brake holds 2025-05"):
         send(project)
     assert not (project / "deliveries").exists()

@@ -1,6 +1,9 @@
 """Nothing is sent twice, unrecorded or to the wrong place, whatever the receiver or the disk does."""
 
 import csv
+import subprocess
+import sys
+import time
 
 import dagster as dg
 import pytest
@@ -15,6 +18,14 @@ from nudge_dagster.delivery.webhook import retry_policy
 from nudge_dagster.factory import build_definitions
 from tests.pipeline.delivery.receiver import exported, receiver, send, taken
 from tests.pipeline.projects import configure, nudge, rows
+
+SEND = """
+from nudge_dagster.config import load_project
+from nudge_dagster.delivery.deliver import deliver
+from nudge_dagster.pipeline.workspace import open_workspace
+with open_workspace(load_project()) as workspace:
+    deliver(workspace)
+"""
 
 
 def recorded(bank, arm="treated"):
@@ -102,14 +113,35 @@ def test_nothing_leaves_if_it_cannot_be_recorded(bank):
     assert not list(bank.glob("deliveries/*"))
 
 
-def test_the_job_refuses_an_unknown_format(made_bank):
-    job = build_definitions(made_bank / "nudge.toml").resolve_job_def("deliver_alerts")
-    assert dg.validate_run_config(job, {"ops": {"deliver": {"config": {"format": "csv"}}}})
+def test_the_job_refuses_an_unknown_format_and_logs_a_dry_run_without_figures(bank):
+    said = []
+    job = build_definitions(bank / "nudge.toml", progress=said.append).resolve_job_def("deliver_alerts")
     with pytest.raises(dg.DagsterInvalidConfigError, match="xlsx"):
-        dg.validate_run_config(job, {"ops": {"deliver": {"config": {"format": "xlsx"}}}})
+        job.execute_in_process({"ops": {"deliver": {"config": {"format": "xlsx"}}}})
+    job.execute_in_process({"ops": {"deliver": {"config": {"dry_run": True}}}})
+    assert "15 alerts would go to 15 customers" in said[-1]
+    assert "You spent R$###. Save." in said[-1]
+    assert not (bank / "records").exists()
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     record = {"message": '=HYPERLINK("x") charged you', "amount": -5.0}
     write_export(tmp_path / "a.csv", [record], list(record))
     assert list(csv.reader((tmp_path / "a.csv").read_text().splitlines()))[1] == [f"'{record['message']}", "-5.0"]
+
+
+def test_a_killed_delivery_is_finished_with_the_same_bodies_and_keys(bank):
+    with receiver(bank) as server:
+        server.script = [200, 200, "slow"]
+        process = subprocess.Popen([sys.executable, "-c", SEND], cwd=bank)
+        while len(server.seen) < 3 and process.poll() is None:
+            time.sleep(0.02)
+        process.kill()
+        process.wait()
+        before = [request.body for request in server.seen]
+        configure(bank, '"BRL"', '"EUR"')
+        materialize(bank, ["outbox"])
+        send(bank)
+    after = [request.body for request in server.seen[3:]]
+    assert (len(before), after[:3], len(after)) == (3, before, 15)
+    assert dict(rows(bank, "SELECT alert_id, message FROM outbox")) == {b["alert_id"]: b["message"] for b in after}
