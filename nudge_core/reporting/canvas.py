@@ -52,14 +52,14 @@ class Drawing:
 def canvas(
     columns: int = 1,
     rows: int = 1,
-    width: float = 6.4,
+    width: float = 5.2,
     height: float = 2.8,
     left: float = 0.85,
     right: float = 0.2,
     top: float = 0.4,
     bottom: float = 0.6,
 ) -> Iterator[Drawing]:
-    """Sizes and margins are in inches."""
+    """Sizes and margins are in inches. At the usual width, text can still be read on a phone."""
     with _ONE_AT_A_TIME:
         from matplotlib import rc_context
         from matplotlib.figure import Figure
@@ -67,7 +67,7 @@ def canvas(
     with _ONE_AT_A_TIME, rc_context(STYLE):
         figure = Figure((width, height))
         margins = {"left": left / width, "right": 1 - right / width, "top": 1 - top / height, "bottom": bottom / height}
-        grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.32, "hspace": 0.55})
+        grid = figure.subplots(rows, columns, squeeze=False, gridspec_kw={**margins, "wspace": 0.42, "hspace": 0.55})
         drawing = Drawing(figure, list(grid.flat))
         for axes in drawing.axes:
             axes.locator_params(nbins=4)

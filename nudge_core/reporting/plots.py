@@ -1,17 +1,19 @@
 """Plots of a month's results, each as SVG text. None shows a single customer, except `against_peers`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nudge_core.numeric.arrays import Array
-from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, canvas, colour
+from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, Drawing, canvas, colour
 from nudge_core.reporting.labels import heading
 
 MAP_CELLS = 44
+LEGEND_ROWS = 12
 
 
 def _month_ticks(axes: Any, months: Sequence[date], most: int = 7) -> None:
@@ -19,46 +21,59 @@ def _month_ticks(axes: Any, months: Sequence[date], most: int = 7) -> None:
     axes.set_xticks(ticks, [f"{months[i]:%b %y}" for i in ticks])
 
 
+def _room_for(labels: Iterable[str]) -> float:
+    return 0.3 + 0.08 * max(map(len, labels), default=0)
+
+
+def _title(drawing: Drawing, title: str) -> None:
+    """At the figure's edge, since above axes that long labels have pushed aside it might not fit."""
+    drawing.figure.text(0.02, 1 - 0.28 / drawing.figure.get_figheight(), title, size=11.5)
+
+
 def by_month(title: str, values: Mapping[date, float]) -> str:
     """The last month stands out against those before."""
-    with canvas() as drawing:
+    with canvas(left=0.1, right=0.1, bottom=0.4) as drawing:
         axes = drawing.axes[0]
         bars = axes.bar(range(len(values)), list(values.values()), color=[GREY] * (len(values) - 1) + [BLUE], width=0.7)
-        axes.bar_label(bars, [f"{value:,.0f}" for value in values.values()], padding=2, fontsize=9.5)
+        axes.bar_label(bars, [f"{value:,.0f}" for value in values.values()], padding=2, fontsize=9)
         axes.set(title=title, yticks=[], xlim=(min(-0.6, len(values) - 6.6), len(values) - 0.4))
         axes.margins(y=0.12)
         axes.spines.left.set_visible(False)
-        _month_ticks(axes, list(values), most=12)
+        _month_ticks(axes, list(values), most=7)
     return drawing.svg
 
 
 def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -> str:
     ranked = sorted(values.items(), key=lambda item: item[1])
-    with canvas(height=1.05 + 0.22 * max(len(ranked), 2), left=2.4) as drawing:
+    names = [heading(name)[:28] for name, _ in ranked]
+    with canvas(height=0.55 + 0.22 * max(len(ranked), 2), left=_room_for(names), bottom=0.1) as drawing:
         axes = drawing.axes[0]
         bars = axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE, height=0.7)
         axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=9.5)
-        axes.set_yticks(range(len(ranked)), [heading(name)[:30] for name, _ in ranked])
-        axes.set(title=title, xticks=[])
-        axes.margins(x=0.18, y=0.01)
+        axes.set_yticks(range(len(ranked)), names)
+        axes.set(xticks=[])
+        _title(drawing, title)
+        axes.margins(x=0.3, y=0.01)
         axes.spines.bottom.set_visible(False)
     return drawing.svg
 
 
 def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, str]) -> str:
     """A dot for each cell of a grid: its size counts the customers, and its colour is their commonest segment."""
-    with canvas(width=7.4, height=3.9, left=0.3, right=3.1) as drawing:
+    legend = 0.2 + 0.21 * min(len(np.unique(segments)), LEGEND_ROWS)
+    with canvas(height=3 + legend, left=0.2, bottom=legend) as drawing:
         axes = drawing.axes[0]
         if len(plane):
             cells = np.round((plane - plane.min(axis=0)) / np.maximum(np.ptp(plane, axis=0), 1e-9) * MAP_CELLS)
             counts = pd.DataFrame({"x": cells[:, 0], "y": cells[:, 1], "segment": segments}).value_counts()
             dots = counts.sort_index().sort_values(kind="stable").reset_index().groupby(["x", "y"], as_index=False)
-            for segment, own in dots.agg(segment=("segment", "last"), count=("count", "sum")).groupby("segment"):
+            groups = dots.agg(segment=("segment", "last"), count=("count", "sum")).groupby("segment")
+            for place, (segment, own) in enumerate(groups):
                 sizes = 7 + 50 * np.sqrt(own["count"] / counts.max())
                 name = names.get(segment, "Noise" if segment < 0 else f"Cluster {segment}")
-                shown = name[:36] if segment < 12 or segment in names else None
+                shown = name[:60] if place < LEGEND_ROWS else None
                 axes.scatter(own.x, own.y, sizes, colour(segment), linewidths=0, alpha=0.85, label=shown)
-            axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=9.5, handletextpad=0.2)
+            axes.legend(loc="upper left", bbox_to_anchor=(0, 0), fontsize=9.5, handletextpad=0.2)
         axes.set(title=title, xticks=[], yticks=[])
     return drawing.svg
 
@@ -67,11 +82,13 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
     """Last month's states on the left and this month's on the right. Those who moved are drawn stronger."""
     total = max(matrix.customers.sum(), 1)
     tops, labels = [], []
-    with canvas(width=7.4, height=3.9, left=2.75, right=2.75) as drawing:
+    with canvas(
+        height=1.2 + 0.5 * max(matrix.from_state.nunique(), matrix.to_state.nunique()), left=1.8, right=1.8, bottom=0.2
+    ) as drawing:
         axes = drawing.axes[0]
         for x, side in enumerate(("from_state", "to_state")):
             sizes = matrix.groupby(side).customers.sum() / total
-            starts = (sizes + 0.08).cumsum() - sizes
+            starts = (sizes + 0.2).cumsum() - sizes
             tops.append(dict(starts))
             labels += [(x, state, starts[state], size) for state, size in sizes.items()]
 
@@ -80,7 +97,7 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
 
         for x, state, top, size in labels:
             axes.fill_between([x - 0.015, x + 0.015], top, top + size, color=shade(state), linewidth=0.5, zorder=3)
-            text = f"{names.get(state, state.capitalize())[:29]} ({size * total:,.0f})"
+            text = fill(f"{names.get(state, state.capitalize())[:34]} ({size * total:,.0f})", 22)
             axes.text(
                 x + (0.04 if x else -0.04), top + size / 2, text, ha="left" if x else "right", va="center", size=9.5
             )
@@ -93,18 +110,19 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
             tops[1][after] += size
         axes.invert_yaxis()
         axes.set_axis_off()
-        drawing.figure.text(0.04, 0.93, title, size=11.5)
+        _title(drawing, title)
     return drawing.svg
 
 
 def effects(table: pd.DataFrame) -> str:
-    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=2.4) as drawing:
+    with canvas(height=1.1 + 0.28 * max(len(table), 2), left=_room_for(table.rule)) as drawing:
         axes = drawing.axes[0]
         axes.axvline(0, color=RULE)
         axes.hlines(range(len(table)), 100 * table.lower, 100 * table.upper, color=BLUE)
         axes.plot(100 * table.estimate, range(len(table)), "o", color=BLUE)
         axes.set_yticks(range(len(table)), [heading(rule) for rule in table.rule])
-        axes.set(title="Effect of the message, with its 95% interval", xlabel="% of income, a month")
+        axes.set(xlabel="% of income, a month")
+        _title(drawing, "Effect of the message, with its 95% interval")
         axes.set_ylim(len(table) - 0.5, -0.5)
     return drawing.svg
 
