@@ -28,7 +28,7 @@ from nudge_core.taxonomy import Taxonomy
 FOLDS = 5
 MAX_OF_A_CLASS = 2_500
 KEPT_SEQUENCES = 30_000
-THRESHOLD = 0.85
+THRESHOLD = 0.9
 # The beginnings of Brazil's activity codes (CNAE). A longer one wins. Firms that don't sell to people have none.
 ACTIVITIES = {
     "food": "1091 4711 4712 4721 4722 4724 47296 5611 5612 5620",

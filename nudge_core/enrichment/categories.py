@@ -10,12 +10,11 @@ from nudge_core.enrichment.directory import Directory
 from nudge_core.enrichment.labels import MERCHANT, MODEL, SIGN, WORDS, Verdicts
 from nudge_core.enrichment.meanings import label_by_text
 from nudge_core.enrichment.texts import Texts
-from nudge_core.enrichment.trades import AGREED, WEAK
+from nudge_core.enrichment.trades import AGREED, DISPUTED, WEAK
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.taxonomy import Taxonomy
 
 GROWTH_FOR_A_FIT, GROWTH_FOR_AN_EARLY_FIT = 1.5, 4
-NAMELESS = {"salary": "Salary", "cash": "Cash"}
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,11 @@ def fit_model(taught: pd.DataFrame, seed: int) -> Model:
     return {"text": text, "examples": len(taught)}
 
 
-def _guess(names: Array, hints: Array, models: tuple[Model, Model]) -> tuple[Array, Array]:
+def _guess(names: Array, hints: Array, models: tuple[Model, Model]) -> list[Array]:
     which, distinct = pd.factorize(names + "\n" + hints)
     parts = [each.rpartition("\n") for each in distinct]
     categories = np.array([hint.partition(".")[0] for _, _, hint in parts], str)
-    labels, confidence = text_model.guess([name for name, _, _ in parts], categories, *models)
-    return labels[which], confidence[which]
+    return [found[which] for found in text_model.guess([name for name, _, _ in parts], categories, *models)]
 
 
 def read_categories(
@@ -68,7 +66,7 @@ def read_categories(
         return np.append(directory.merchants[column].to_numpy(object), [otherwise])[place]
 
     label, is_worded = label_by_text(texts, is_in=False)
-    confidence = np.where(is_worded | (texts["confidence"] <= WEAK), AGREED, texts["confidence"])
+    confidence = np.where(is_worded, AGREED, np.where(texts["confidence"] > WEAK, texts["confidence"], DISPUTED))
     source = np.full(len(label), WORDS)
     # Another spelling of the name may hold the word that this one lost.
     is_lent = (label == "") & (listed("suggestion_confidence", 0) > WEAK)
@@ -83,16 +81,17 @@ def read_categories(
     is_by_transfer = ~np.isin(texts["rail"], ("purchase", "bill"))
     is_stranger = (texts["rail"] == "transfer") & ~texts["is_business"] & ~is_listed
     is_private = (texts["is_person"] & is_by_transfer) | is_stranger
-    asked = np.flatnonzero(is_needed & (label == "") & (texts["key"] != "") & ~texts["is_person"] & ~is_stranger)
+    is_asked = is_needed & (texts["key"] != "") & ~texts["is_person"] & ~is_stranger
     spelling = np.where(is_listed, listed("spelling", ""), texts["name"])
-    label[asked], confidence[asked] = _guess(spelling[asked], texts["label"][asked], models)
+    asked = np.flatnonzero(is_asked & (label == ""))
+    label[asked], confidence[asked], _ = _guess(spelling[asked], texts["label"][asked], models)
     source[asked] = MODEL
+    unsure = np.flatnonzero(is_asked & (source == WORDS) & (confidence < AGREED))
+    label[unsure[_guess(spelling[unsure], label[unsure], models)[2]]] = ""
 
     label_in, _ = label_by_text(texts, is_in=True)
     coming_in = Verdicts.of(taxonomy, label_in, WORDS, AGREED)
     coming_in.set(np.flatnonzero(label_in == ""), "income", SIGN, 0)
     merchant = np.where(is_listed & ~is_private & ~texts["is_tidy"], found, texts["name"])
-    for kind, name in NAMELESS.items():
-        merchant[(texts["kind"] == kind) & ((merchant == "") | (is_worded & ~texts["is_tidy"]))] = name
     going_out = Verdicts.of(taxonomy, label, source, confidence)
     return Reading(merchant, going_out, coming_in, is_private & is_listed & ~is_worded, is_private)

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.enrichment.labels import SIGN
-from nudge_core.enrichment.lexicon import lexicon, words_of
+from nudge_core.enrichment.lexicon import key_of, lexicon, words_of
 from nudge_core.enrichment.month import Month
 from nudge_core.months import shift
 from nudge_core.numeric.coded import Coded
@@ -26,6 +27,7 @@ from nudge_core.taxonomy import SUBCATEGORIES
 WITNESSES = 5
 MEMORY_MONTHS = 24
 MIN_AGREEMENT = 0.66
+MIN_NAME = 4
 MIN_CUT = 7  # letters that a cut-off name must keep
 MIN_CUT_AT_A_SPACE = 13
 MAX_CANDIDATES = 8
@@ -71,11 +73,14 @@ def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
 
 def _is_cut_from(short: str, spelling: str) -> bool:
     """Whether a key may be `spelling` as a narrow field left it. `PADARIA SOL` needn't be `PADARIA SOL NASCENTE`."""
-    known = lexicon()
+    known, words = lexicon(), words_of(spelling)
+    if key_of(words).removeprefix(short) in known.lists["legal_forms"]:
+        return True
     if len(short) < MIN_CUT or short in known.cut_words or short in known.words.values:
         return False
-    ends = np.cumsum([len(word) for word in words_of(spelling) if word != "AND"])
-    return len(short) >= MIN_CUT_AT_A_SPACE or len(short) not in ends
+    return len(short) >= MIN_CUT_AT_A_SPACE or len(short) not in accumulate(
+        len(word) for word in words if word != "AND"
+    )
 
 
 def _longer(key: str, keys: Sequence[str]) -> list[str]:
@@ -98,7 +103,7 @@ def name_merchants(spellings: Mapping[str, str], named: Mapping[str, str], fixed
     for key in sorted(spellings.keys() - named.keys(), key=lambda key: (-len(key), key)):
         merchant = spellings[key] if key in fixed else _completion(key, keys, spellings, merchants)
         if merchant is None:
-            short = next((key[:n] for n in range(len(key) - 1, MIN_CUT - 1, -1) if key[:n] in named), None)
+            short = next((key[:n] for n in range(len(key) - 1, MIN_NAME - 1, -1) if key[:n] in named), None)
             is_its_start = (
                 short is not None
                 and short not in fixed
@@ -107,7 +112,12 @@ def name_merchants(spellings: Mapping[str, str], named: Mapping[str, str], fixed
             )
             merchant = named[short] if short and is_its_start else spellings[key]
         merchants[key] = merchant
-    return merchants
+    # A new merchant goes by its spelling with the most words, since processors drop the spaces.
+    fullest = {
+        merchants[key]: spellings[key] for key in sorted(keys, key=lambda key: (spellings[key].count(" "), len(key)))
+    }
+    old = {*named.values(), *(spellings[key] for key in fixed)}
+    return {key: merchant if merchant in old else fullest[merchant] for key, merchant in merchants.items()}
 
 
 def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
@@ -167,7 +177,7 @@ class Directory:
         return sorted(self.spellings)
 
     def find(self, key: str) -> str | None:
-        if key in self.merchant_of or len(key) < MIN_CUT:
+        if key in self.merchant_of or len(key) < MIN_NAME:
             return self.merchant_of.get(key)
         return _completion(key, self._keys, self.spellings, self.merchant_of)
 

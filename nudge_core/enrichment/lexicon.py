@@ -147,6 +147,6 @@ def lexicon() -> Lexicon:
         brand_starts=frozenset(key[:length] for key in brands for length in range(1, len(key) + 1)),
         cut_brands=_beginnings({k: b for k, b in brands.items() if not b.is_ambiguous}, MIN_CUT_BRAND),
         words=Phrases(words),
-        cut_words=_beginnings({key: word._replace(leads=True) for key, word in strong.items()}, MIN_CUT_WORD),
+        cut_words=_beginnings({phrase: word for phrase, word in words.items() if phrase in strong}, MIN_CUT_WORD),
         glued_words=dict(glued),
     )

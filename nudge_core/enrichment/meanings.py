@@ -3,7 +3,7 @@
 import numpy as np
 
 from nudge_core.enrichment.texts import Texts
-from nudge_core.enrichment.trades import AGREED, DISPUTED, WEAK
+from nudge_core.enrichment.trades import DISPUTED, INDIRECT, WEAK
 from nudge_core.numeric.arrays import Array
 
 # The label of each kind of wording when money goes out, and when it comes in.
@@ -34,7 +34,7 @@ def label_by_text(texts: Texts, is_in: bool) -> tuple[Array, Array]:
     by_kind = table.kind.map({kind: labels[is_in] for kind, labels in KINDS.items()}).fillna("").to_numpy(object)
     by_name = np.where(texts["confidence"] > WEAK, texts["label"], texts["memo"])
     if is_in:
-        by_name = table.label.map(PAYERS).where(table.confidence >= AGREED).fillna("").to_numpy(object)
+        by_name = table.label.map(PAYERS).where(table.confidence >= INDIRECT).fillna("").to_numpy(object)
         by_kind[(table.is_refund & (table.kind == "interest")).to_numpy()] = KINDS["interest"][0]
         by_kind[(table.is_refund & (table.kind == "cash")).to_numpy()] = KINDS["cash"][0]
     else:

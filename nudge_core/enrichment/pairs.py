@@ -82,7 +82,7 @@ def _legs(payments: Payments) -> list[Leg]:
         rows.given.source[at] == SIGN,
         rows.is_card[at],
         rows.text("is_refund", at),
-        payments.is_private[at],
+        payments.is_private[at] & rows.text("is_person", at),
         Coded.of(accounts).codes * 2 + rows.is_card[at],
         payments.merchant.codes[at],
     )

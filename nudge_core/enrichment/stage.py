@@ -12,6 +12,7 @@ from nudge_core.enrichment import coverage, summary
 from nudge_core.enrichment.card_bills import settle_bills
 from nudge_core.enrichment.categories import Reading, read_categories
 from nudge_core.enrichment.directory import Directory
+from nudge_core.enrichment.favourites import complete_names
 from nudge_core.enrichment.instalments import find_instalments
 from nudge_core.enrichment.labels import NAME, SIGN, SOURCES, Verdicts, subcategory_code
 from nudge_core.enrichment.month import Month
@@ -117,6 +118,7 @@ def enrich(
     earlier = _notable(payments, none, none) if notable_payments is None else notable_payments
     covered = con.sql(coverage.NO_COVERAGE) if feed_coverage is None else feed_coverage
 
+    complete_names(con, payments)
     if names is not None and len(names):
         _settle_own_names(payments, names)
     paired, bills = settle_pairs(payments)

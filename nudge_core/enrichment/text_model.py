@@ -19,6 +19,8 @@ MIN_EXAMPLES = 200
 MAX_EXAMPLES = 10_000
 PRECISION = 0.9
 MIN_THRESHOLD = 0.6
+MIN_WITH_A_HINT = 0.6
+MIN_SUPPORT = 0.15
 FOLDS = 3
 PENALTY = 0.05
 NEVER = 2.0
@@ -53,7 +55,7 @@ def fit_weights(found: sparse.csr_array, labels: Array, weights: Array | None = 
     from sklearn.linear_model import LogisticRegression
 
     shared = np.flatnonzero(np.bincount(found.indices, minlength=1 << BITS) >= MIN_MERCHANTS).astype(np.int32)
-    fitted = LogisticRegression(alpha=PENALTY, fit_intercept=False, max_iter=200, tol=1e-3)
+    fitted = LogisticRegression(alpha=PENALTY, fit_intercept=False, max_iter=300, tol=1e-5)
     fitted.fit(found[:, shared], labels, sample_weight=weights)
     table = fitted.coef_.T if len(fitted.classes_) > 2 else np.outer(fitted.coef_[0], [-0.5, 0.5])
     return {"labels": fitted.classes_.astype(str), "sequences": shared, "weights": table.astype(np.float16)}
@@ -103,18 +105,23 @@ def shipped_model() -> Model:
         return dict(stored)
 
 
-def guess(names: Sequence[str], hints: Array, own: Model, shipped: Model) -> tuple[Array, Array]:
-    """A category for each name, or an empty one, and a percentage. The bank's own model is asked first.
+def guess(names: Sequence[str], hints: Array, own: Model, shipped: Model) -> tuple[Array, Array, Array]:
+    """For each name: a category or an empty one, a percentage, and whether no model backs its hint.
 
-    A hint is the category of a weak word. It stands if the model leans the same way.
+    A hint is the category that a word suggests. The bank's own model is asked first.
     """
-    labels, confidence = np.full(len(names), "", object), np.zeros(len(names), int)
+    labels, confidence, is_doubted = (
+        np.full(len(names), "", object),
+        np.zeros(len(names), int),
+        np.full(len(names), bool(own or shipped)),
+    )
     found = sequences(names) if len(names) else None
     for model in (own, shipped):
         if model and found is not None:
-            guesses = chances(model, found)
+            guesses, is_hinted = chances(model, found), model["labels"] == hints[:, None]
             best, chance = model["labels"][guesses.argmax(axis=1)], guesses.max(axis=1)
-            is_sure = (chance >= model["threshold"]) | ((best == hints) & (chance >= MIN_THRESHOLD / 2))
+            is_sure = (chance >= model["threshold"]) | ((best == hints) & (chance >= MIN_WITH_A_HINT))
             is_new = is_sure & (labels == "") & (best != "unclassified")
             labels[is_new], confidence[is_new] = best[is_new], np.clip(100 * chance[is_new], 60, 90)
-    return labels, confidence
+            is_doubted &= (is_hinted & (guesses < MIN_SUPPORT)).any(axis=1)
+    return labels, confidence, is_doubted

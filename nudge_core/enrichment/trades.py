@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 from nudge_core.enrichment.lexicon import GLUED, Brand, Word, lexicon
 
-MIN_GLUED_BRAND = 6
+MIN_GLUED_BRAND = 7
+MIN_INNER_BRAND = 6
 MIN_GLUED_NAME = 8
-# Percentages: of a brand, of words that agree, of words that don't, and of a weak word.
-BRAND, AGREED, DISPUTED, WEAK = 95, 90, 75, 50
+NO_TRADE = "none"
+# Their words seldom qualify another, so they count wherever they stand.
+PLAIN_TRADES = ("food.dining", "health", "personal", "leisure.gambling", "unclassified.giving", "unclassified.funeral")
+# Percentages: of a brand, of words that agree, of a word that may only qualify another, of words that disagree, and
+# of a weak word.
+BRAND, AGREED, INDIRECT, DISPUTED, WEAK = 95, 90, 80, 75, 50
 
 
 def find_brand(words: Sequence[str]) -> tuple[Brand, int] | None:
@@ -21,15 +26,15 @@ def find_brand(words: Sequence[str]) -> tuple[Brand, int] | None:
             found = known.brands[key], count
         elif key not in known.brand_starts:
             return found or _glued_brand(key, len(key) - len(word), count)
-    # `SUPERMERCADO` begins several brands, but is no sign of any.
-    if found is None and key in known.cut_brands and not _is_only_a_trade(words):
+    if found is None and key in known.cut_brands and not _is_a_word(words[0], is_alone=len(words) == 1):
         return known.cut_brands[key], len(words)
     return found
 
 
-def _is_only_a_trade(words: Sequence[str]) -> bool:
+def _is_a_word(word: str, is_alone: bool) -> bool:
+    """`SUPERMERCADO` and `NATIONAL` begin brands, but are no sign of any."""
     known = lexicon()
-    return words[0] in known.words.values or words[0] in known.cut_words
+    return word in known.words.values or word in known.cut_words or (is_alone and word in known.lists["whole"])
 
 
 def _glued_brand(key: str, whole: int, count: int) -> tuple[Brand, int] | None:
@@ -38,10 +43,21 @@ def _glued_brand(key: str, whole: int, count: int) -> tuple[Brand, int] | None:
     for length in range(len(key) - 1, max(whole, 1), -1):
         if brand := known.brands.get(key[:length]):
             rest = key[length:]
-            is_long = length >= MIN_GLUED_BRAND and len(rest) > 2 and not brand.is_ambiguous
-            if is_long or (length > 2 and (rest.isdigit() or rest in known.lists["branch"])):
+            is_long = length >= MIN_GLUED_BRAND and len(rest) > 1 and not brand.is_ambiguous
+            is_long = is_long and not _is_a_word(key, True) and all(w.label == brand.label for w in _inside(key))
+            if is_long or (length > 2 and (rest.isdigit() or (len(rest) > 1 and rest in known.lists["branch"]))):
                 return brand, count
     return None
+
+
+def brand_within(words: Sequence[str]) -> str:
+    """The label of a brand that stands later in a name, as in `HAMPTON BY HILTON`."""
+    brands = lexicon().brands
+    for start in range(1, len(words)):
+        for key in ("".join(words[start : start + 2]), words[start]):
+            if len(key) >= MIN_INNER_BRAND and (brand := brands.get(key)) and not brand.is_ambiguous:
+                return brand.label
+    return ""
 
 
 def _inside(word: str) -> list[Word]:
@@ -59,20 +75,34 @@ def _inside(word: str) -> list[Word]:
     return found
 
 
+def _cut_off(words: Sequence[str]) -> list[Word]:
+    """What the last word began, if a narrow field may have ended it: `GOMES PANIFICA`."""
+    known, last = lexicon(), words[-1]
+    is_long = sum(map(len, words)) + len(words) > 2 * GLUED
+    is_cut = is_long and last in known.cut_words and last not in known.lists["whole"] and last not in known.words.values
+    return [known.cut_words[last]] if is_cut else []
+
+
 def trade_of(words: Sequence[str]) -> tuple[str, int]:
     """A label and its confidence; or an empty one."""
-    known = lexicon()
-    found = [value for _, _, value in known.words.find(words)]
+    words = [word for word in words if word != "&"]
+    if not words:
+        return "", 0
+    phrases = lexicon().words.find(words)
+    found = [value for _, _, value in phrases]
     strong = [value for value in found if not value.is_weak]
+    # `CITY MUSEUM` and `MUSEUM OF ART` are museums, and `MUSEUM SUPPLIES` isn't.
+    is_head = any(not value.is_weak and words[end : end + 1] in ([], ["OF"]) for _, end, value in phrases)
+    is_direct = is_head or any(value.leads or value.label in PLAIN_TRADES for value in strong)
     if not strong:
-        strong = [value for word in words if len(word) >= MIN_GLUED_NAME for value in _inside(word)]
-    if not strong and words and words[-1] in known.cut_words and words[-1] not in known.lists["whole"]:
-        is_cut = sum(map(len, words)) + len(words) > 2 * GLUED and words[-1] not in known.words.values
-        strong = [known.cut_words[words[-1]]] if is_cut else []
-    if not (values := strong or found):
+        strong = [value for word in words if len(word) >= MIN_GLUED_NAME for value in _inside(word)] or _cut_off(words)
+        is_direct = bool(strong) and strong[0].leads and len(words[-1]) > GLUED
+    if not strong and (label := brand_within(words)):
+        return label, DISPUTED
+    values = [value for value in strong or found if value.label != NO_TRADE]
+    if not values:
         return "", 0
     chosen = values[0] if values[0].leads else values[-1]
-    is_agreed = len({value.label.partition(".")[0] for value in values}) == 1
-    if not strong:
-        return (chosen.label, WEAK) if is_agreed else ("", 0)
-    return chosen.label, AGREED if is_agreed else DISPUTED
+    if len({value.label.partition(".")[0] for value in values}) > 1:
+        return (chosen.label, AGREED if is_head and not chosen.leads else DISPUTED) if strong else ("", 0)
+    return chosen.label, WEAK if not strong else AGREED if is_direct else INDIRECT
