@@ -1,6 +1,7 @@
 """How often the alerts are right, and how well the segments match the planted kinds.
 
-python -m benchmarks.quality FOLDER [--seeds 11 12 13] [--data PUBLIC_DATA]
+python -m benchmarks.quality FOLDER [--seeds 11 12 13] [--banks raw rough] [--customers N]
+    [--data PUBLIC_DATA] [--paper]
 """
 
 import argparse
@@ -10,63 +11,56 @@ from pathlib import Path
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.enrichment import raw_project
 from benchmarks.household_bank import write_household_bank
-from benchmarks.planting import plant_troubles
 from benchmarks.projects import BANK, example_project, materialize, results
 from benchmarks.rough_bank import write_rough_bank
+from nudge_core.backtest import scoring
 from nudge_core.synthetic.people import DECOYS, TROUBLES, BankPlan
+from nudge_dagster.backtest import open_history, try_planted
 from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.config import load_project
+from nudge_dagster.pipeline.workspace import preview_workspace
 
 ALGORITHMS = '\n[segmentation]\nalgorithms = ["kmeans", "timeseries_kmeans"]\n'
-RULE_SETS = {"default": ALGORITHMS, "paper": ALGORITHMS + '[alerts]\nrule_set = "paper"\n'}
-BANKS: dict[str, Callable[[Path, int], None]] = {
-    "demo bank": lambda folder, seed: write_bank(folder, BankPlan(seed=seed)),
-    "noisy demo bank": lambda folder, seed: write_bank(
-        folder, BankPlan(months=14, seed=seed, transactions_per_month=40, noise=1.5, variety=1.4)
+PAPER = '[alerts]\nrule_set = "paper"\n'
+BANKS: dict[str, Callable[[Path, int, int], object]] = {
+    "raw": lambda folder, seed, n: raw_project(folder, BankPlan(n, seed=seed)),
+    "clean": lambda folder, seed, n: write_bank(folder, BankPlan(n, seed=seed)),
+    "noisy": lambda folder, seed, n: write_bank(
+        folder, BankPlan(n, months=14, seed=seed, transactions_per_month=40, noise=1.5, variety=1.4)
     ),
-    "rough bank": write_rough_bank,
-    "household bank": write_household_bank,
+    "rough": write_rough_bank,
+    "household": write_household_bank,
 }
-NAMING = """CASE role WHEN 'debt_growth' THEN rule = 'debt_growth' WHEN 'income_drop' THEN rule = 'income_drop'
-    WHEN 'card_surge' THEN rule IN ('excess_card', 'card_deviation') ELSE rule = 'excess_' || category END"""
+FIRST_JUDGED = 6
 
 
-def warned_by_month(folder: Path, roles: tuple[str, ...] | None = None) -> pd.Series:
-    """The share of active customers with any warning, before any cap, in each month."""
-    among = (
-        f"SEMI JOIN (FROM '{folder}/truth.parquet' WHERE role IN {list(roles)}) USING (customer_id)" if roles else ""
-    )
-    rates = results(folder).sql(
-        f"""SELECT month, avg(is_warned::INT) AS warned FROM (
-                SELECT month, customer_id, coalesce(bool_or(kind = 'warning'), false) AS is_warned
-                FROM situation {among} LEFT JOIN alerts USING (month, customer_id) WHERE is_active
-                GROUP BY month, customer_id
-            ) GROUP BY month ORDER BY month"""
-    )
-    return rates.df().set_index("month").warned
+def summarize(troubles: pd.DataFrame, **warned: pd.Series) -> dict[str, float]:
+    return {
+        "named": troubles.is_named.mean(),
+        **troubles.groupby("role").is_named.mean(),
+        "delay": troubles.delay_months.median(),
+        **{f"{group} warned, {how}": shares.agg(how) for group, shares in warned.items() for how in ("mean", "max")},
+    }
+
+
+def warned_by_month(folder: Path, among: str = "true") -> pd.Series:
+    con = results(folder)
+    active = con.sql(f"SELECT month, customer_id FROM situation WHERE is_active AND {among}")
+    return scoring.warned_by_month(con, con.sql("FROM w.alerts"), active)[FIRST_JUDGED - 1 :]
 
 
 def score_alerts(folder: Path) -> dict[str, float]:
-    """A trouble counts as named if its own rule fires in its last month. Rates are from the sixth month on."""
-    named = (
-        results(folder)
-        .sql(
-            f"""SELECT role, coalesce(bool_or({NAMING}), false) AS is_named FROM '{folder}/truth.parquet' AS truth
-            LEFT JOIN alerts ON alerts.customer_id = truth.customer_id AND month = ends::DATE
-            WHERE role IN {list(TROUBLES)} GROUP BY truth.customer_id, role"""
-        )
-        .df()
+    """Of a generated bank, against its truth. One that gives no start for its troubles has no delay."""
+    truth = pd.read_parquet(folder / "truth.parquet")
+    troubles = truth[~truth.role.isin(["healthy", *DECOYS])]
+    con, roles = results(folder), f"customer_id IN (SELECT customer_id FROM '{folder}/truth.parquet' WHERE role IN"
+    found = scoring.score_troubles(
+        con, con.sql("FROM w.alerts"), troubles.assign(starts=troubles.get("starts", pd.NaT))
     )
-    return {
-        "named": named.is_named.mean(),
-        **named.groupby("role").is_named.mean(),
-        **{
-            f"{group} warned, {statistic}": warned_by_month(folder, roles)[5:].agg(statistic)
-            for group, roles in (("healthy", ("healthy", "untouched")), ("decoys", DECOYS))
-            for statistic in ("mean", "max")
-        },
-    }
+    healthy, decoys = (warned_by_month(folder, f"{roles} {list(group)})") for group in (["healthy"], DECOYS))
+    return summarize(found, healthy=healthy, decoys=decoys)
 
 
 def score_segments(folder: Path) -> dict[str, float]:
@@ -93,50 +87,43 @@ def score_segments(folder: Path) -> dict[str, float]:
     }
 
 
-def evaluate(folder: Path, header: str, has_kinds: bool, rule_sets: list[str]) -> dict[str, dict[str, float]]:
-    scores = {}
-    for rule_set in rule_sets:
-        project = folder / rule_set
-        project.mkdir(exist_ok=True)
-        (project / "nudge.toml").write_text(header.replace('path = "', 'path = "../') + RULE_SETS[rule_set])
-        (project / "truth.parquet").write_bytes((folder / "truth.parquet").read_bytes())
-        materialize(project, ["alerts"])
-        scores[rule_set] = score_alerts(project) | (score_segments(project) if has_kinds else {})
-    return scores
+def try_simulated(bank: str, folder: Path, seed: int, customers: int, settings: str) -> dict[str, float]:
+    if not folder.exists():
+        BANKS[bank](folder, seed, customers)
+        path = folder / "nudge.toml"
+        path.write_text((path.read_text() if path.exists() else BANK) + settings)
+    materialize(folder, ["alerts"])
+    return score_alerts(folder) | score_segments(folder)
+
+
+def try_real(folder: Path, seed: int) -> dict[str, float]:
+    """As `nudge backtest` does. The healthy are the customers as they are, over all their months."""
+    with preview_workspace(load_project(folder)) as workspace:
+        planted = try_planted(open_history(workspace), seed, 0.2, lambda _: None, TROUBLES)
+    return summarize(planted.troubles, healthy=warned_by_month(folder))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13])
+    parser.add_argument("--banks", nargs="*", choices=BANKS, default=list(BANKS))
+    parser.add_argument("--customers", type=int, default=BankPlan.customers)
     parser.add_argument("--data", type=Path, help="the folder that holds berka/ and birmingham/")
+    parser.add_argument("--paper", action="store_true", help="try the paper's rules instead")
     args = parser.parse_args()
-    rows = {}
-    # The paper's rules are so far off that one seed shows it.
-    rule_sets = {seed: list(RULE_SETS) if seed == args.seeds[0] else ["default"] for seed in args.seeds}
-    for seed in args.seeds:
-        for bank, write in BANKS.items():
-            folder = args.folder / f"{bank.replace(' ', '_')}_{seed}"
-            if not folder.exists():
-                write(folder, seed)
-            rows |= {
-                (bank, rules, seed): scores for rules, scores in evaluate(folder, BANK, True, rule_sets[seed]).items()
-            }
+    root, settings = args.folder / ("paper" if args.paper else "default"), ALGORITHMS + PAPER * args.paper
+    rows = {
+        (bank, seed): try_simulated(bank, root / f"{bank}_{args.customers}_{seed}", seed, args.customers, settings)
+        for seed in args.seeds
+        for bank in args.banks
+    }
     for name in ("berka", "birmingham") if args.data else ():
-        source = example_project(name, args.data, args.folder / name, ALGORITHMS)
-        materialize(source, ["alerts"])
-        print(f"untouched {name}, warned by month:", warned_by_month(source).round(3).tolist())
-        header = BANK.replace("2025-01", f"{load_project(source).config.start_month:%Y-%m}")
-        for seed in args.seeds:
-            folder = args.folder / f"{name}_planted_{seed}"
-            if not folder.exists():
-                plant_troubles(source, folder, seed)
-            rows |= {
-                (f"{name}, planted", rules, seed): s
-                for rules, s in evaluate(folder, header, False, rule_sets[seed]).items()
-            }
+        folder = example_project(name, args.data, root / name, 'rule_set = "paper"\n' * args.paper + ALGORITHMS)
+        materialize(folder, ["alerts"])
+        rows |= {(name, seed): try_real(folder, seed) for seed in args.seeds}
     table = pd.DataFrame(rows).T.sort_index()
-    print(table.round(3).to_string(), table.groupby(level=[0, 1]).mean().round(3).to_string(), sep="\n\nMeans\n")
+    print(table.round(3).to_string(), table.groupby(level=0).mean().round(3).to_string(), sep="\n\nMeans\n")
 
 
 if __name__ == "__main__":

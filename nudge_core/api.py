@@ -14,24 +14,22 @@ from nudge_core.alerts.messages import load_catalogs
 from nudge_core.alerts.raising import raise_alerts
 from nudge_core.alerts.rules import load_rules
 from nudge_core.alerts.settings import AlertSettings
-from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.outliers import type_outliers
-from nudge_core.anomalies.peers import panel_variables
+from nudge_core.enrichment.history import enrich_months
 from nudge_core.errors import SourceError
 from nudge_core.features import ledger, recurring
 from nudge_core.features.entries import code_entries
 from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import rfm
-from nudge_core.features.series import build_panel, monthly_series
-from nudge_core.features.summary import summarize
 from nudge_core.ingest.customers import known_customers, type_customers
 from nudge_core.ingest.mapping import CustomerSource, TransactionSource
 from nudge_core.ingest.repeats import accepted_rows, rejected_rows
 from nudge_core.ingest.transactions import type_transactions
 from nudge_core.months import month_range, parse_month
 from nudge_core.numeric.arrays import Array
-from nudge_core.segmentation import profiles, space
+from nudge_core.replay import Replay
+from nudge_core.segmentation import profiles
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering, trial_table
 from nudge_core.segmentation.comparison import compare_algorithms
@@ -74,29 +72,23 @@ def _numbered(con: sql.Connection, frame: pd.DataFrame) -> Any:
     return con.from_df(frame.assign(source_row=np.arange(1, len(frame) + 1)))
 
 
-def _aggregate(
-    con: sql.Connection, transactions: pa.Table, attributes: sql.Table | None, months: list[date], taxonomy: Taxonomy
-) -> dict[str, list[pa.Table]]:
-    """Each month's aggregates and carried state, by table."""
-    made: dict[str, list[pa.Table]] = {}
-    for month in months:
-        rows = sql.query(
-            con, f"""FROM t WHERE date_trunc('month', "timestamp") = {sql.literal(month)}""", t=transactions
-        )
-        customers, history = (made[table][-1] if made else None for table in ("customers", "merchant_history"))
+def _replay(
+    con: sql.Connection, accepted: pa.Table, attributes: sql.Table | None, calendar: list[date], replay: Replay
+) -> dict[str, pa.Table]:
+    """Add every month to `replay`, and give the last one's carried tables."""
+    taxonomy, carried = replay.study.taxonomy, dict[str, pa.Table]()
+    months = [
+        (month, sql.query(con, f"""FROM t WHERE date_trunc('month', "timestamp") = {sql.literal(month)}""", t=accepted))
+        for month in calendar
+    ]
+    for month, (rows, coverage) in zip(calendar, enrich_months(con, months, taxonomy, attributes), strict=True):
+        customers = known_customers(con, month, rows, carried.get("customers"), attributes)
+        carried = recurring.follow_month(con, rows, carried, month, taxonomy)
+        carried |= {"customers": customers, "feed_coverage": coverage}
         entries = code_entries(rows, taxonomy)
-        followed, repeats = recurring.follow_month(con, rows, entries, history, month, taxonomy)
-        tables = {
-            "customers": known_customers(con, month, rows, customers, attributes),
-            "series": monthly_series(con, ledger.monthly_ledger(entries), taxonomy),
-            "activity": ledger.activity(con, entries, code_purchases(entries)),
-            "merchant_history": followed.run(con),
-            **repeats,
-        }
-        for name, table in tables.items():
-            dated = table.append_column("month", pa.repeat(month, len(table))) if name == "series" else table
-            made.setdefault(name, []).append(dated)
-    return made
+        activity = ledger.activity(con, entries, code_purchases(entries))
+        replay.add(month, rows, {"activity": activity, "merchant_repeats": carried["merchant_repeats"]})
+    return carried
 
 
 def analyze(
@@ -125,33 +117,20 @@ def analyze(
         attributes = (
             None if customers is None else type_customers(con, _numbered(con, customers), CustomerSource(path="")).rows
         )
-        made = _aggregate(con, accepted, attributes, calendar, taxonomy)
-        months, now = calendar[-window_months:], {name: tables[-1] for name, tables in made.items()}
-        window = {
-            name: pa.concat_tables(made[name][-window_months:]) for name in ("series", "activity", "merchant_repeats")
-        }
-
-        features = summarize(build_panel(con, window["series"], now["customers"], months, taxonomy.series))
-        model = space.fit_space(features, settings.rule_set)
-        coordinates = space.project(model, space.scale(model, features))
-        segments, measures = cluster(coordinates, search=True).labels, profiles.peer_measures(features)
-        profile = profiles.profile_segments(measures, segments, pd.Series(segments).value_counts().to_dict())
-
-        panel = build_panel(con, window["series"], now["customers"], months, panel_variables(taxonomy))
-        grouped = norms.Grouped(panel, segments, segments, coordinates)
-        fitted = norms.fit_norms(grouped, Study(settings.rule_set, taxonomy, AnomalySettings()), calendar[0])
-        weighed = evidence.weigh_evidence(con, grouped, fitted)
-        inputs = {**now, **window, **weighed}
-        inputs["recurring_payments"] = recurring.recurring_payments(con, now["merchant_history"])
+        replay = Replay(con, Study(settings.rule_set, taxonomy, AnomalySettings()), calendar[0], window_months)
+        now, end = _replay(con, accepted, attributes, calendar, replay), calendar[-1]
+        judged = replay.judge(now["customers"], now["feed_coverage"], search=True)
+        inputs = {**now, **judged.tables, "merchant_repeats": replay.window("merchant_repeats")}
         sources, catalogs = firing.rule_sources(taxonomy, **inputs), load_catalogs(settings, rules)
-        raised = raise_alerts(con, sources, panel.customers, rules, catalogs, settings, months[-1])
-        alerts = selection.select_alerts(con, raised, months[-1], settings)
+        raised = raise_alerts(con, sources, judged.customers, rules, catalogs, settings, end)
+        segments, measures = judged.segments, profiles.peer_measures(judged.features)
+        profile = profiles.profile_segments(measures, segments, pd.Series(segments).value_counts().to_dict())
         return Analysis(
             rejected.to_pandas(),
-            features,
-            sql.query_frame(con, "FROM rfm ORDER BY customer_id", rfm=rfm(con, window["activity"], months[-1])),
-            features[["customer_id"]].assign(segment=segments),
+            judged.features,
+            sql.query_frame(con, "FROM rfm ORDER BY customer_id", rfm=rfm(con, replay.window("activity"), end)),
+            judged.features[["customer_id"]].assign(segment=segments),
             profiles.name_by_traits(profile, measures, segments, profiles.peer_traits(taxonomy)),
-            sql.query_frame(con, "FROM scores", scores=weighed["anomaly_scores"]),
-            alerts.to_pandas(),
+            sql.query_frame(con, "FROM scores", scores=judged.tables["anomaly_scores"]),
+            selection.select_alerts(con, raised, end, settings).to_pandas(),
         )

@@ -10,7 +10,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.alerts.rules import Case, Rule
 from nudge_core.errors import ConfigError
-from nudge_core.features.recurring import TOTAL_REPEATS
+from nudge_core.features.duplicates import TOTAL_REPEATS
 from nudge_core.taxonomy import Taxonomy
 
 DETAILS = {
@@ -24,7 +24,7 @@ DETAILS = {
     "subcategory": "VARCHAR",
     "merchants": "VARCHAR[]",
 }
-SOURCE_TABLES = ("evidence", "situation", "customers", "recurring_payments", "repeated_charges")
+SOURCE_TABLES = ("evidence", "situation", "recurring_payments", "repeated_charges")
 
 
 def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query]:
@@ -35,9 +35,10 @@ def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query
     selections = {
         "evidence": "SELECT * FROM evidence",
         "recurring_payments": f"""
-            SELECT recurring_payments.*, category IN {sql.literals(taxonomy.protected)} AS is_protected,
-                date_diff('month', first_month, streak_start) AS months_before
-            FROM recurring_payments JOIN customers USING (customer_id)""",
+            SELECT recurring_payments.*,
+                category IN {sql.literals(taxonomy.protected)} AND subcategory IS DISTINCT FROM 'gym' AS is_protected,
+                date_diff('month', known_from, streak_start) AS months_before
+            FROM recurring_payments JOIN situation USING (customer_id)""",
         "repeated_charges": f"""
             SELECT repeated_charges.*, repeats AS merchant_repeats, occasions AS merchant_occasions
             FROM repeated_charges JOIN ({TOTAL_REPEATS}) USING (merchant)""",
@@ -59,7 +60,8 @@ def _holds(rule: Rule, case: Case) -> str:
 
 
 def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> str:
-    details = ", ".join(f"{c if c in columns else 'NULL'}::{kind} AS {c}" for c, kind in DETAILS.items())
+    given = {c: c for c in columns} | {str(c): text for c, text in case.details.items()}
+    details = ", ".join(f"({given.get(c, 'NULL')})::{kind} AS {c}" for c, kind in DETAILS.items())
     constants = {
         "rule": rule.id,
         "kind": rule.kind,

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from nudge_core.alerts.settings import AlertSettings
+from nudge_core.anomalies.peers import GAMBLING
 from nudge_core.settings import Settings, explain_invalid, require_known, unknown
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
@@ -21,6 +22,7 @@ class Condition(Settings):
 
 
 IS_ACTIVE = Condition(sql="is_active", reason="They had no transaction this month.")
+IS_COMPLETE = Condition(sql="is_complete", reason="We have only part of their transactions for this month.")
 
 
 def _as_condition(given: Any) -> Any:
@@ -39,6 +41,7 @@ class Case(Settings):
     stake: str = "recent - usual"
     send_on: str = "NULL"
     expires_on: str = "NULL"
+    details: dict[Literal["merchant", "merchants", "subcategory", "charge_date"], str] = Field(default_factory=dict)
     otherwise: Case | None = None
 
     @property
@@ -67,16 +70,18 @@ class Rule(Case):
         return self
 
     def conditions(self, case: Case) -> list[Condition]:
-        """Someone with no transaction in the month gets no alert from any rule."""
+        """Someone with no transaction in the month gets no alert, and with only part of the month, only facts."""
         limits = {key: f"({value:g})" if value < 0 else f"{value:.12g}" for key, value in self.limits.items()}
         filled = (each.model_copy(update={"sql": Template(each.sql).safe_substitute(limits)}) for each in case.when)
-        return [IS_ACTIVE, *filled]
+        return [IS_ACTIVE, *([IS_COMPLETE] if self.kind != "fact" else []), *filled]
 
 
 def _changed(rule: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Limits and the second case are changed key by key. New conditions replace both cases."""
     if "when" in changes:
-        rule = {key: value for key, value in rule.items() if key != "otherwise"}
+        # A shipped message may rest on the conditions that go, as a missed payday's does. The rule's own does not.
+        gone = ("otherwise", "details", *(("message",) if "details" in rule else ()))
+        rule = {key: value for key, value in rule.items() if key not in gone}
     elif rule:
         require_known("limit", changes.get("limits", {}), rule.get("limits", {}))
     nested: dict[str, Any] = {
@@ -94,7 +99,7 @@ def load_rules(settings: AlertSettings, taxonomy: Taxonomy) -> list[Rule]:
         if category in taxonomy.spending and category not in taxonomy.protected:
             title = family.get("title", "").replace("{category}", category.replace("_", " ")) or None
             shipped[f"excess_{category}"] = {**family, "topic": category, "variable": category, "title": title}
-    variables = AMOUNTS + taxonomy.spending
+    variables = (*AMOUNTS, *taxonomy.spending, GAMBLING)
     shipped = {key: rule for key, rule in shipped.items() if rule.get("variable", "revenue") in variables}
 
     rules = []

@@ -1,157 +1,157 @@
-"""Recent months against the customer's own past, with the peers' change taken out."""
+"""Evidence that a customer's last months have changed for the worse, weighed against their own variability.
 
-from dataclasses import dataclass
+It is a moderated t-statistic (Smyth): the peers' noise is the prior for the customer's own. It is taken over each
+period that ends this month, so a clear change stands out soon and a noisy one later. What it must reach comes from the
+bank's own histories played backwards, which are as erratic as the real ones but hold no trouble that began lately.
+"""
+
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
+from nudge_core.anomalies import baseline
+from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, SIGNED, Baseline, centre_and_variance, logs
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
-from nudge_core.anomalies.modified_z import Spread, fit_spread
-from nudge_core.anomalies.peers import CUSHION, Budgets
+from nudge_core.anomalies.peers import GAMBLING, Budgets
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 
-# Two lengths, so that a trouble in its fifth month isn't taken for the customer's normal.
-PERIODS = (3, 5)
-MIN_PAST_MONTHS = 3
-MIN_SEASON_PEERS = 15
-MIN_SEASON_SHARE = 0.25
+# Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
+PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
+PLAIN_PERIOD = 3
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
-SIGNED = ("result", "investments")
-MIN_NOISE = 0.04
-# How many months of the customer's own the peers' noise counts for. Without one-offs, cards are much alike.
-PRIOR_MONTHS = 8
-CARD_PRIOR_MONTHS = 20
-# However many peers have changed as well, a change of this many standard errors is not the norm.
-MAX_PEER_CENTRE = 0.5
-MAX_PEER_SCALE = 1.5
-# Someone far steadier than their peers, or far more erratic, is so by nature and not by luck.
-MAX_PRIOR_FACTOR = 4
-MIN_OWN_SHARE = 0.8
+# One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
+SEEN_AT_ONCE = ("revenue", GAMBLING)
+# Where there is no income to measure by, and for these, a quarter of the negligible change is enough to count.
+COUNTS_WHEN_SMALL = ("debt", "investments", GAMBLING)
+# The kinds of series that have thresholds of their own, and their shares of the budget.
+REGULAR, CARD, OCCASIONAL = range(3)
+BUDGET_WEIGHTS = (1, 0.6, 0.6)
 
 
-@dataclass(frozen=True)
-class ChangeReference:
-    """The peers' seasonal index by variable and month, their usual noise, and the spread of their own changes."""
-
-    season: Array
-    noise: Array
-    spread: Spread
+def _as_normal(t: Array, freedom: Array) -> Array:
+    """The normal score that is as rare as Student's t (Wallace's approximation)."""
+    return np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom))
 
 
-def _are_enough(count: Array, peers: Budgets) -> Array:
-    """Where few peers have a variable at all, those in trouble could be most of them, and would set the norm."""
-    return count >= max(MIN_SEASON_PEERS, MIN_SEASON_SHARE * len(peers))
+def _lasting(values: Array, allowance: Array | float) -> Array:
+    """The mean, with the worst month no more than `allowance` beyond the next: one month is not a change."""
+    months = _months(values)
+    if len(months) == 1:
+        return months[0]
+    worst, second = np.maximum(months[0], months[1]), np.minimum(months[0], months[1])
+    for month in months[2:]:
+        worst, second = np.maximum(worst, month), np.maximum(second, np.minimum(worst, month))
+    return (reduce(np.add, months) - np.maximum(worst - second - allowance, 0)) / len(months)
 
 
-def _routine(customers: Budgets) -> Array:
-    """A card takes the one-off purchases of every category, and they would be most of its noise."""
-    amounts = customers.amounts.copy()
-    amounts[:, customers.variables.index("card_expenses")] -= customers.card_one_offs
-    return amounts
+def _since_it_began(past: Array) -> Array:
+    """Which months count. Once a steady expense has a past of its own, the time before it is no part of its normal."""
+    has_begun = np.logical_or.accumulate(np.abs(past) > 0, axis=-1)
+    is_settled = (has_begun.sum(axis=-1) >= MIN_PAST_MONTHS) & ~(has_begun & (past == 0)).any(axis=-1)
+    return has_begun | ~is_settled[..., None]
 
 
-def seasonal_index(peers: Budgets) -> Array:
-    """The median of each month over the same customer's typical month. NaN where almost nobody has anything."""
-    amounts = _routine(peers)
-    relative = arrays.ratio(amounts, arrays.median(amounts)[..., None], np.nan)
-    index = np.where(_are_enough(arrays.present(relative, 0), peers), arrays.median(relative, 0), 1.0)
-    index[np.isin(peers.variables, SIGNED)] = 1.0
-    return np.where(index < 0.2, np.nan, index)
+def measure_change(customers: Budgets, reference: Baseline, negligible: float) -> dict[str, Array]:
+    """Customers by variables. `change`, `least_change` and `change_z` are positive in the adverse direction.
 
-
-def fit_change(peers: Budgets, everyone: ChangeReference | None = None) -> ChangeReference:
-    """Customers can be grouped together by the very change in question, so `everyone` bounds what counts as normal."""
-    season = seasonal_index(peers)
-    has_it = np.nansum(np.abs(peers.amounts), axis=-1) > 0
-    _, noise = _centre_and_noise(_steadied(peers, _adjusted(peers, season)))
-    noise = np.nan_to_num(arrays.median(np.where(has_it, noise, np.nan), axis=0))
-    unit = Spread(np.zeros(len(noise)), np.ones(len(noise)))
-    changes = measure_change(peers, ChangeReference(season, noise, unit))
-    comparable = has_it & (changes["past_months"] >= MIN_PAST_MONTHS)
-    spread = fit_spread(np.where(comparable, changes["change_z"], np.nan), floor=1.0)
-    enough = _are_enough(comparable.sum(axis=0), peers)
-    spread = Spread(
-        np.where(enough, spread.centre.clip(0, MAX_PEER_CENTRE), 0),
-        np.where(enough, spread.scale.clip(max=MAX_PEER_SCALE), 1),
-    )
-    if everyone is not None:
-        spread = Spread(
-            np.minimum(spread.centre, everyone.spread.centre), np.minimum(spread.scale, everyone.spread.scale)
-        )
-        noise = np.minimum(noise, 1.5 * everyone.noise)
-    return ChangeReference(season, noise, spread)
-
-
-def _adjusted(customers: Budgets, season: Array) -> Array:
-    adjusted = _routine(customers) / season
-    revenue, expenses, result = map(customers.variables.index, ("revenue", "expenses", "result"))
-    adjusted[:, result] = adjusted[:, revenue] - adjusted[:, expenses]
-    return adjusted
-
-
-def _steadied(customers: Budgets, amounts: Array) -> Array:
-    relative = amounts / customers.scale[:, None, None]
-    return np.where(np.isin(customers.variables, SIGNED)[:, None], relative, np.log(np.maximum(relative, 0) + CUSHION))
-
-
-def _centre_and_noise(values: Array) -> tuple[Array, Array]:
-    """Mean and standard deviation with unusual months, such as a bonus or a new fridge, pulled in."""
-    median = arrays.median(values)[..., None]
-    reach = 1.8 * arrays.quantile(np.abs(values - median), 0.75)[..., None] + MIN_NOISE / 2  # about two deviations
-    pulled = np.clip(values, median - reach, median + reach)
-    centre = arrays.mean(pulled)
-    # A few pulled-in months understate the deviation by about this factor.
-    return centre, (1 + arrays.ratio(1.4, arrays.present(values))) * np.sqrt(
-        arrays.mean((pulled - centre[..., None]) ** 2)
-    )
-
-
-def measure_change(customers: Budgets, reference: ChangeReference) -> dict[str, Array]:
-    """Customers by variables. `change`, `least_change` and `change_z` are positive in the adverse direction."""
-    sign = np.where(np.isin(customers.variables, FALLS_ARE_ADVERSE), -1.0, 1.0)[:, None]
-    adjusted = _adjusted(customers, reference.season)
-    steadied = sign * _steadied(customers, adjusted)
-    is_income, is_card = (np.array(customers.variables) == variable for variable in ("revenue", "card_expenses"))
-    prior_months = np.where(is_card, CARD_PRIOR_MONTHS, PRIOR_MONTHS)
-
-    def lasting(values: Array) -> Array:
-        """One large purchase is not a change. The card's are out already; elsewhere the worst month goes."""
-        total, months = reduce(np.add, _months(values)), values.shape[-1]
-        return np.where(is_card, total / months, (total - reduce(np.maximum, _months(values))) / (months - 1))
+    The evidence is for a change of more than `negligible` of scale, so mere steadiness makes nothing significant.
+    """
+    sign = np.where(customers.among(*FALLS_ARE_ADVERSE), -1.0, 1.0)[:, None]
+    adjusted, scale = baseline.without_season(customers, reference.season), customers.scale[:, None]
+    values, rest = baseline.steadied(customers, adjusted)
+    values, adjusted = sign * (values - reference.coupling[:, None] * rest), sign * adjusted
+    least = np.where(customers.has_income[:, None] & ~customers.among(*COUNTS_WHEN_SMALL), negligible, negligible / 4)
+    # Incomes are either steady or not, so the peers' swing is no reason to keep a bonus in someone's own.
+    reach = np.where(customers.among("revenue"), MIN_NOISE / 2, reference.noise)
 
     def over(period: int) -> dict[str, Array]:
-        (raw_past, raw_recent), (past, recent), (steady_past, steady_recent) = (
-            _split(values, period) for values in (customers.amounts, sign * adjusted, steadied)
-        )
+        (past, recent), (steady_past, steady_recent) = _split(adjusted, period), _split(values, period)
+        counts = _since_it_began(past)
+        past, steady_past = np.where(counts, past, np.nan), np.where(counts, steady_past, np.nan)
         past_months, typical = arrays.present(past), arrays.median(past)
-        centre, own_noise = _centre_and_noise(steady_past)
-        # A few months say little about noise, so it is blended with the peers'. But incomes are either steady or
-        # not, and the steady majority mustn't make a freelancer's lean months look like a drop.
-        own_noise, weight = np.nan_to_num(own_noise), np.maximum(past_months - 1, 0)
-        prior = np.minimum(reference.noise, MAX_PRIOR_FACTOR * np.maximum(own_noise, MIN_NOISE))
-        noise = np.sqrt((weight * own_noise**2 + prior_months * prior**2) / (weight + prior_months))
-        noise = np.maximum(np.maximum(noise, own_noise * np.where(is_income, 1, MIN_OWN_SHARE)), MIN_NOISE)
-        z = (lasting(steady_recent) - centre) / (noise * np.sqrt(1 / period + arrays.ratio(1, weight)))
+        (centre, variance), own = centre_and_variance(steady_past, reach), np.maximum(past_months - 1, 0)
+        freedom, size = own + reference.prior_months, np.abs(typical)
+        noise = np.sqrt((own * variance + reference.prior_months * reference.noise**2) / freedom).clip(min=MIN_NOISE)
+        margin = np.where(customers.among(*SIGNED), least, logs(size + least) - logs(size))
+        shift = _lasting(steady_recent, noise) - centre
+        error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
+        t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
+        is_occasional = (past == 0).sum(axis=-1) > past_months / 4
         return {
-            "recent": arrays.mean(raw_recent),
-            "recent_median": arrays.median(raw_recent),
-            "usual": arrays.median(raw_past),
             "period_months": np.full(typical.shape, period),
             "past_months": past_months,
             "noise": noise,
-            "change": lasting(recent) - typical,
-            "least_change": reduce(np.minimum, _months(recent)) - typical,
-            "change_z": np.where(past_months >= MIN_PAST_MONTHS, z, np.nan),
+            "kind": np.where(customers.among("card_expenses"), CARD, np.where(is_occasional, OCCASIONAL, REGULAR)),
+            "change": scale * (_lasting(recent, noise * (size + baseline.CUSHION)) - typical),
+            "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
+            "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
         }
 
-    best = over(PERIODS[0])
-    for period in PERIODS[1:]:
-        longer = over(period)
-        is_clearer = (longer["change_z"] > best["change_z"]) & (longer["past_months"] >= period)
-        is_clearer &= longer["least_change"] > np.maximum(0.7 * best["least_change"], 0)
-        best = {key: np.where(is_clearer, longer[key], best[key]) for key in best}
-    return {**best, "change_z": reference.spread.score(best["change_z"])}
+    # The clearest period in which every month is worse; and where none stands out, the plain one.
+    periods = {period: over(period) for period in PERIODS}
+    best, clearest = periods[PLAIN_PERIOD], np.ones(least.shape)
+    for period, found in periods.items():
+        is_clearer = (found["change_z"] > clearest) & (found["least_change"] > 0) & (found["past_months"] >= period)
+        is_clearer &= customers.among(*SEEN_AT_ONCE) | (period > 1)
+        best = {key: np.where(is_clearer, found[key], best[key]) for key in best}
+        clearest = np.where(is_clearer, found["change_z"], clearest)
+    return best
+
+
+def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
+    """The plain figures of each period, and how far the rest of the budget made up for the change in every month."""
+    is_recent = np.arange(customers.amounts.shape[-1])[::-1] < period[..., None]
+
+    def parts(values: Array) -> tuple[Array, Array]:
+        return np.where(is_recent, np.nan, values), np.where(is_recent, values, np.nan)
+
+    shown = customers.amounts.copy()
+    shown[:, 0] = customers.routine[:, 0]
+    past, recent = parts(shown)
+    is_total = customers.among("expenses", "result")[:, None]
+    others = customers["expenses"][:, None] - np.where(is_total, customers["expenses"][:, None], customers.amounts)
+    others_past, others_recent = parts(others - shown[:, :1])
+    usual, variance = centre_and_variance(others_past)
+    saved = usual - np.fmax.reduce(others_recent, axis=-1)
+    return {
+        "recent": arrays.mean(recent),
+        "recent_median": arrays.median(recent),
+        "usual": arrays.median(past),
+        "offset_by": np.where(saved > np.sqrt(variance), saved, 0),
+    }
+
+
+def backwards(customers: Budgets, season: Array) -> Budgets:
+    """Each customer's own months in reverse order, without the season."""
+    routine = customers.routine / season
+    length = routine.shape[-1]
+    first = np.argmax(~np.isnan(routine[:, 1]), axis=-1)[:, None]
+    steps = np.where(np.arange(length) < first, np.arange(length), length - 1 + first - np.arange(length))
+    return replace(customers, routine=np.take_along_axis(routine, steps[:, None], axis=-1))
+
+
+def fit_thresholds(sample: Budgets, reference: Baseline, budget: float, negligible: float) -> Array:
+    """For each kind of series, the score that keeps the customers who pass any within `budget`, with time reversed.
+
+    The kinds have thresholds of their own so that erratic purchases don't hide a change in regular ones.
+    """
+    mirrored = backwards(sample, reference.season)
+    # Only the active are judged, and to be active is itself to have spent something.
+    mirrored = mirrored.take(np.flatnonzero(mirrored.routine[:, :2, -1].sum(axis=1) > 0))
+    if not len(mirrored):
+        return np.zeros(len(BUDGET_WEIGHTS))
+    found = measure_change(mirrored, replace(reference, season=np.ones_like(reference.season)), negligible)
+    counts = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING) & (found["least_change"] > 0)
+    scores = np.where(counts, found["change_z"], 0)
+    highest = np.stack([np.where(found["kind"] == kind, scores, 0).max(axis=1) for kind in range(len(BUDGET_WEIGHTS))])
+    ranked = -np.sort(-highest, axis=1)
+    # The strictest thresholds come first, and each row lets a few more customers through.
+    places = np.outer(np.arange(int(budget * len(mirrored)) + 1), BUDGET_WEIGHTS).astype(int)
+    candidates = ranked[np.arange(len(ranked)), places]
+    passed = (highest > candidates[..., None]).any(axis=1).sum(axis=1)
+    return candidates[passed <= budget * len(mirrored)][-1]
 
 
 def _months(values: Array) -> Array:
@@ -166,16 +166,23 @@ def _split(values: Array, period: int) -> tuple[Array, Array]:
     return padded[..., :-period], padded[..., -period:]
 
 
-def _fit(sample: Budgets, _: Study) -> FitGroup:
-    everyone = fit_change(sample)
+def _fit(sample: Budgets, study: Study) -> FitGroup:
+    reference, negligible = baseline.fit_baseline(sample), study.settings.negligible_change
+    thresholds = fit_thresholds(sample, reference, study.settings.false_warning_budget, negligible)
 
     def fit_group(peers: Budgets, _: Model) -> Judge:
-        reference = everyone if peers is sample else fit_change(peers, everyone)
         latest = arrays.median(peers.amounts[..., -1], 0)
-        return lambda group: {
-            **measure_change(group, reference),
-            "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
-        }
+
+        def judge(group: Budgets) -> dict[str, Array]:
+            found = measure_change(group, reference, negligible)
+            return {
+                **_on_the_statement(group, found["period_months"]),
+                "change_threshold": thresholds[found.pop("kind")],
+                **found,
+                "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
+            }
+
+        return judge
 
     return fit_group
 
@@ -183,16 +190,18 @@ def _fit(sample: Budgets, _: Study) -> FitGroup:
 CHANGE = Detector(
     _fit,
     {
-        "recent": "Monthly mean over the last period_months.",
+        "recent": "Monthly mean over the last period_months. For revenue, of paced income.",
         "recent_median": "Median month of the last period_months.",
         "usual": "Median month of the window before the period.",
         "period_months": "Length of the period that the figures cover, ending with this month.",
         "past_months": "Months before the period that the change is measured against.",
         "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
-        "change": "The adverse change from usual to recent, without the peers' change and without one peak.",
+        "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
-        "change_z": "The adverse change in standard errors of the customer's own noise, as a modified z among peers.",
+        "change_z": "The evidence for an adverse change, as a normal score.",
+        "change_threshold": "The change_z that keeps false warnings within the budget this month.",
+        "offset_by": "How much less other spending, or more income, there was in every month of the period.",
         "peer_latest": "The peers' median amount this month.",
     },
-    {"default": [Score("modified_z", "change_z", "2.5", "variable || '_change'")]},
+    {"default": [Score("modified_z", "change_z", "greatest(change_threshold, 2)", "variable || '_change'")]},
 )

@@ -1,22 +1,32 @@
 """Showing customers to their peers' judges, and laying out all that the rules may ask about."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.anomalies import causes
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import RuleSet, judge_by_group
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
-from nudge_core.anomalies.peers import Budgets
-from nudge_core.features.series import Panel
+from nudge_core.anomalies.situation import describe_situation
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
-from nudge_core.taxonomy import Taxonomy
+
+# What the stage reads: of every month in the window, and of the month alone.
+WINDOW_TABLES = ("series", "budget_parts", "merchant_spending")
+MONTH_TABLES = ("customers", "feed_coverage", "paced_income", "income_streams")
 
 
-def weigh_evidence(con: sql.Connection, customers: Grouped, norms: Norms) -> dict[str, sql.Table]:
-    """`anomaly_scores`; `evidence`, with a row for each customer and variable; and each customer's `situation`."""
+def weigh_evidence(
+    con: sql.Connection, customers: Grouped, norms: Norms, tables: Mapping[str, sql.Table]
+) -> dict[str, sql.Table]:
+    """`anomaly_scores`; `evidence`, with a row for each customer and variable; and each customer's `situation`.
+
+    `tables` are the WINDOW_TABLES and MONTH_TABLES.
+    """
     taxonomy, found = norms.study.taxonomy, dict[str, Array]()
     own = budgets_under(customers.panel, norms.study, norms.first_month, norms.min_scale)
     for among, judges in norms.judges.items():
@@ -28,36 +38,24 @@ def weigh_evidence(con: sql.Connection, customers: Grouped, norms: Norms) -> dic
         # It sees a slow climb, which inflates the noise that `change_z` divides by.
         "trend_t": arrays.slope_t(own.amounts),
     }
+    found["peer_bank_charges"] = np.full(len(own), norms.bank_charges)
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}
-    situation = pd.DataFrame({"customer_id": ids, **_situation(customers.panel, own, found, taxonomy), **per_customer})
-    tables: dict[str, sql.Table] = {"evidence": _long_table(ids, own.variables, found), "situation": situation}
-    return {"anomaly_scores": _anomaly_scores(con, tables, norms.study.rule_set), **tables}
-
-
-def _situation(panel: Panel, own: Budgets, found: dict[str, Array], taxonomy: Taxonomy) -> dict[str, Array]:
-    def of(variable: str, measure: str) -> Array:
-        return found[measure][:, own.variables.index(variable)]
-
-    protected = [np.maximum(of(c, "recent") - of(c, "usual"), 0) for c in taxonomy.protected if c in own.variables]
-    debt_rise = np.fmax(np.fmax(of("debt", "recent"), of("debt", "latest")) - of("debt", "usual"), 0)
-    results = [of("result", measure) for measure in ("average", "recent", "latest")]
-    return {
-        "months": own.months,
-        "is_active": panel.months_since("last_month")[:, -1] == 0,
-        "has_income": own.has_income,
-        "scale": own.scale.round(2),
-        "revenue_mean": of("revenue", "average").round(2),
-        "expenses_mean": of("expenses", "average").round(2),
-        "result_mean": of("result", "average").round(2),
-        "result_recent": of("result", "recent").round(2),
-        "peer_result": of("result", "peer_amount").round(2),
-        "debt_share_mean": of("debt", "share").round(6),
-        "deficit_months": (own["result"] < 0).sum(axis=1),
-        "in_deficit": np.fmin.reduce(results) < 0,
-        "debt_is_growing": np.maximum(debt_rise, of("debt", "trend") * own.months) > 0.01 * own.scale,
-        "protected_change": np.nansum([np.zeros(len(own)), *protected], axis=0).round(2),
+    situation = pd.DataFrame(
+        {"customer_id": ids, **describe_situation(customers.panel, own, found, taxonomy), **per_customer}
+    )
+    found["is_high"] = found.get("high_months", 0 * found["latest"]) > own.months[:, None] / 2
+    found["is_high"] &= found["average"] > 0.1 * own.scale[:, None]
+    evidence = _long_table(ids, own.variables, found)
+    made: dict[str, sql.Table] = {
+        "evidence": causes.name_causes(con, evidence, tables["merchant_spending"], customers.panel.months[-1]),
+        "situation": causes.name_missed_pay(con, situation, tables["income_streams"]),
     }
+    return {"anomaly_scores": _anomaly_scores(con, made, norms.study.rule_set), **made}
+
+
+def _rounded(values: Array) -> Array:
+    return values.round(4) if values.dtype.kind == "f" else values
 
 
 def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, Array]) -> pa.Table:
@@ -68,7 +66,7 @@ def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, 
             "customer_id": pa.array(ids, pa.string()).take(people),
             "variable": pa.array(variables).take(slots),
             # NULL, not NaN: in SQL, NaN is greater than every threshold.
-            **{key: pa.array(measures.pop(key).ravel().round(4), from_pandas=True) for key in list(measures)},
+            **{key: pa.array(_rounded(measures.pop(key).ravel()), from_pandas=True) for key in list(measures)},
         }
     )
 

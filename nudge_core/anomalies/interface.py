@@ -25,6 +25,8 @@ BLOCK = 1_024
 
 class AnomalySettings(Settings):
     min_peers: int = Field(50, ge=1)
+    false_warning_budget: float = Field(0.04, gt=0, le=0.5)
+    negligible_change: float = Field(0.04, ge=0, le=1)
 
 
 @dataclass(frozen=True)

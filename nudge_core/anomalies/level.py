@@ -32,12 +32,12 @@ class LevelReference:
     spread: Spread
 
 
-def _parts(customers: Budgets) -> tuple[Array, Array]:
+def _parts(customers: Budgets, amounts: Array) -> tuple[Array, Array]:
     """Each variable, and what it is a share of: spending for the card and the categories, else the scale."""
     is_spending = np.arange(len(customers.variables)) >= AMOUNTS.index("card_expenses")
     total = customers.spent.sum(axis=1, keepdims=True)
     whole = np.where(is_spending[:, None], total, customers.scale[:, None, None] + 0 * total)
-    return np.where(is_spending[:, None], np.maximum(customers.amounts, 0), customers.amounts), whole
+    return np.where(is_spending[:, None], np.maximum(amounts, 0), customers.amounts), whole
 
 
 def _lasting(customers: Budgets, part: Array, whole: Array) -> tuple[Array, Array]:
@@ -55,13 +55,19 @@ def _lasting(customers: Budgets, part: Array, whole: Array) -> tuple[Array, Arra
     )
 
 
+def _least(customers: Budgets) -> Array:
+    """What each variable takes of the scale even in a cheap month, among the months in which the account was used."""
+    is_used = (customers["revenue"] > 0) | (customers["expenses"] > 0)
+    return arrays.quantile(np.where(is_used[:, None], customers.routine, np.nan), 0.1) / customers.scale[:, None]
+
+
 def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
     """Where most people have none of something, as with debt, only those who have it are a fair reference.
 
     But an `optional` expense that hardly anybody has is judged against everyone.
     """
-    part, whole = _parts(peers)
-    _, level = _lasting(peers, part, whole)
+    part, whole = _parts(peers, peers.amounts)
+    _, level = _lasting(peers, *_parts(peers, peers.routine))
     is_rare = (level > 0).sum(axis=0) < max(MIN_PEERS_WITH_IT, MIN_SHARE_WITH_IT * len(peers))
     all_count = np.isin(peers.variables, ("result", "investments")) | np.isin(peers.variables, optional) & is_rare
     has_it = (level > 0) | all_count & (peers.months > 0)[:, None]
@@ -81,9 +87,9 @@ def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
 
 def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Array]:
     """Customers by variables."""
-    part, whole = _parts(customers)
-    lasting_share, level = _lasting(customers, part, whole)
-    is_high = (part > HIGH_MONTH_FACTOR * reference.level[:, None] * customers.scale[:, None, None]) & (part > 0)
+    (part, whole), (routine, _) = _parts(customers, customers.amounts), _parts(customers, customers.routine)
+    (lasting_share, _), (_, level) = _lasting(customers, part, whole), _lasting(customers, routine, whole)
+    is_high = routine > np.maximum(HIGH_MONTH_FACTOR * reference.level[:, None] * customers.scale[:, None, None], 0)
     peers = {
         "peers": reference.peers,
         "peer_amount": reference.amount,
@@ -94,6 +100,7 @@ def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Ar
         "share": arrays.ratio(np.nansum(part, axis=-1), np.nansum(whole, axis=-1)),
         "lasting_share": lasting_share,
         "level": level,
+        "least_level": _least(customers),
         "level_z": reference.spread.score(np.cbrt(level)),
         "high_months": is_high.sum(axis=-1),
         "recent_high_months": is_high[..., -3:].sum(axis=-1),
@@ -146,11 +153,20 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         for rows in [np.searchsorted(edges, sample.scale) == band]
     }
 
+    has_it = np.nansum(sample.routine, axis=-1) > 0
+    has_it |= np.isin(sample.variables, optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
+    high_least = arrays.quantile(np.where(has_it, _least(sample), np.nan), 0.9, axis=0)
+    high_least = np.where(has_it.sum(axis=0) >= MIN_PEERS_WITH_IT, high_least, np.nan)
+
     def fit_group(peers: Budgets, _: Model) -> Judge:
         reference = fit_level(peers, optional)
-        return lambda group: _corrected(
-            measure_level(group, reference), judge_by_group(group, np.searchsorted(edges, group.scale), bands)
-        )
+
+        def judge(group: Budgets) -> dict[str, Array]:
+            broad = judge_by_group(group, np.searchsorted(edges, group.scale), bands)
+            found = _corrected(measure_level(group, reference), broad)
+            return {**found, "high_least_level": np.broadcast_to(high_least, found["level"].shape)}
+
+        return judge
 
     return fit_group
 
@@ -160,6 +176,8 @@ LEVEL = Detector(
     {
         "lasting_share": "The share without the variable's largest month.",
         "level": "The monthly mean without the largest month, over scale.",
+        "least_level": "The tenth percentile of the months, over scale: what it takes even in a cheap month.",
+        "high_least_level": "The least_level that only a tenth of all customers who have it exceed.",
         "peer_level": "The peers' typical level, among those who have it.",
         "level_z": "Modified z of the level among peers.",
         "trend_z": "Modified z of the trend among peers (paper rules only).",

@@ -39,11 +39,12 @@ class Norms:
     min_scale: float
     judges: dict[str, dict[int, Judge]]
     learned: Model
+    bank_charges: float
 
 
 def budgets_under(panel: Panel, study: Study, first_month: date, min_scale: float = 0.0) -> Budgets:
     joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
-    return budgets(panel, None if study.is_paper else joined_later, min_scale)
+    return budgets(panel, study.taxonomy, None if study.is_paper else joined_later, min_scale)
 
 
 def _together(judges: list[Judge]) -> Judge:
@@ -81,4 +82,5 @@ def fit_norms(sample: Grouped, study: Study, first_month: date, learned: Model |
             model: Model = models.get(str(label)) or next(iter(models.values()), {})
             judges[detector.among][label].append(fit_group(theirs, model))
     joined = {among: {label: _together(each) for label, each in own.items()} for among, own in judges.items()}
-    return Norms(study, first_month, min_scale, joined, learned)
+    charges = float(np.nan_to_num(arrays.median(sample.panel["bank_charges"][rows, -1])))
+    return Norms(study, first_month, min_scale, joined, learned, charges)

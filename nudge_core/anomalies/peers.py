@@ -1,10 +1,14 @@
 """Who each customer is compared with, and the amounts that are compared."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
-from nudge_core.features.series import Panel
+from nudge_core import sql
+from nudge_core.features.budget_parts import part_columns, routine_variables
+from nudge_core.features.series import Panel, build_panel
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
@@ -13,6 +17,8 @@ EVERYONE = -1
 # Interest on a balance is not an income to judge spending by.
 MIN_INCOME_TO_SPENDING = 0.25
 RECURRING_MONTHS = 3
+ABOUT_EQUAL = 0.8
+GAMBLING = "gambling_spend"
 # Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
 CUSHION = 0.1
 
@@ -34,22 +40,46 @@ def budget_variables(taxonomy: Taxonomy) -> tuple[str, ...]:
     return AMOUNTS + tuple(f"{category}_spent" for category in taxonomy.spending)
 
 
-def panel_variables(taxonomy: Taxonomy) -> tuple[str, ...]:
-    """The columns of `series` that the detectors read."""
-    return (*budget_variables(taxonomy), "largest_card_purchase")
+def budget_panel(
+    con: sql.Connection, tables: Mapping[str, sql.Table], months: Sequence[date], taxonomy: Taxonomy
+) -> Panel:
+    """All that the detectors read. `tables` are the window's `series` and `budget_parts`, and the month's
+    `paced_income`, `customers` and `feed_coverage`."""
+    series = sql.query(
+        con,
+        """SELECT series.*, budget_parts.* EXCLUDE (month, customer_id), paced_income
+           FROM series LEFT JOIN budget_parts USING (month, customer_id)
+               LEFT JOIN paced ON paced.customer_id = series.customer_id AND paced_month = series.month""",
+        series=tables["series"],
+        budget_parts=tables["budget_parts"],
+        paced=tables["paced_income"],
+    )
+    customers = sql.query(
+        con,
+        f"""SELECT customers.*, greatest(first_month, history_from) AS known_from, [
+                coalesce(month < history_from OR list_contains(gaps, month), false)
+                FOR month IN [{", ".join(map(sql.literal, months))}]
+            ] AS is_incomplete
+            FROM customers LEFT JOIN feed_coverage USING (customer_id)""",
+        customers=tables["customers"],
+        feed_coverage=tables["feed_coverage"],
+    )
+    variables = (*budget_variables(taxonomy), "paced_income", *part_columns(taxonomy))
+    return build_panel(con, series, customers, months, variables)
 
 
 @dataclass(frozen=True)
 class Budgets:
-    """Customers by variables by months: the five amounts, then spending by category.
+    """Customers by variables by months: the five amounts, spending by category, and by default gambling.
 
-    `scale` is what an amount is material against: mean income, or mean spending where there is no income.
-    `card_one_offs` is the part of each month's card spending that was a single purchase of a rare size.
+    `amounts` are as the statement has them. `routine` is what a warning may rest on: paced income, and spending
+    without one-offs or anything protected. `scale` is what an amount is material against: mean income, or mean
+    spending where there is no income.
     """
 
     variables: tuple[str, ...]
     amounts: Array
-    card_one_offs: Array
+    routine: Array
     scale: Array
     has_income: Array
     stated_income: Array
@@ -60,8 +90,12 @@ class Budgets:
     def __getitem__(self, variable: str) -> Array:
         return self.amounts[:, self.variables.index(variable)]
 
+    def among(self, *variables: str) -> Array:
+        """Which of the variables are these."""
+        return np.isin(self.variables, variables)
+
     def take(self, rows: Array) -> Budgets:
-        parts = (self.amounts, self.card_one_offs, self.scale, self.has_income, self.stated_income)
+        parts = (self.amounts, self.routine, self.scale, self.has_income, self.stated_income)
         return Budgets(self.variables, *(part[rows] for part in parts))
 
     @property
@@ -71,35 +105,55 @@ class Budgets:
     @property
     def spent(self) -> Array:
         """Spending by category, with a net refund as zero."""
-        return np.maximum(self.amounts[:, len(AMOUNTS) :], 0)
+        return np.maximum(self.amounts[:, len(AMOUNTS) : -1 if GAMBLING in self.variables else None], 0)
 
 
 def one_offs(largest: Array) -> Array:
-    """How far each month's largest purchase is above a size that recurs. What comes back is a habit, and stays."""
-    recurring = np.sort(np.nan_to_num(largest))[:, -RECURRING_MONTHS:][:, :1]
-    return np.maximum(np.nan_to_num(largest) - recurring, 0)
+    """How far each month's largest purchase is above a size that recurs: in three months, or about equal in two
+    running. What comes back is a habit, and stays."""
+    largest = np.nan_to_num(largest)
+    low, high = np.minimum(largest[:, 1:], largest[:, :-1]), np.maximum(largest[:, 1:], largest[:, :-1])
+    again = np.where(low >= ABOUT_EQUAL * high, low, 0).max(axis=1, initial=0, keepdims=True)
+    recurring = np.sort(largest)[:, -RECURRING_MONTHS:][:, :1]
+    return np.maximum(largest - np.maximum(recurring, again), 0)
 
 
-def budgets(panel: Panel, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
-    """The first month of those who `joined_later` than the data begins is left out, as it is seldom a whole one.
+def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy) -> Array:
+    own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
+    # A loan's one payment a month is no one-off.
+    own |= {name: values - one_offs(panel[f"{name}_largest"]) for name, values in own.items() if name != "debt"}
+    revenue, expenses = panel["paced_income"], np.sum([own[c] for c in taxonomy.spending if c in own], axis=0)
+    own |= {"revenue": revenue, "expenses": expenses, "result": revenue - expenses}
+    own |= {variable: panel[variable] for variable in ("investments", GAMBLING)}
+    own |= {category: panel[f"{category}_spent"] for category in taxonomy.spending if category not in own}
+    return np.stack([own[variable] for variable in variables], axis=1)
 
-    None keeps every month, as the paper does.
-    """
+
+def _unusable(panel: Panel, joined_later: Array) -> Array:
+    """A joiner's first month is seldom a whole one, and a month that a feed missed never is."""
     since_joining = panel.months_since("first_month")
-    partial = np.zeros(since_joining.shape, dtype=bool)
+    # Many open an account months before they live from it. Against that time, all spending would be a rise.
+    has_spent = np.logical_or.accumulate(panel["expenses"] > 0, axis=1)
+    was_idle = ((since_joining == 0) & ~has_spent).any(axis=1) & has_spent[:, -1]
+    is_incomplete = arrays.from_lists(panel.customers.is_incomplete, len(panel.months)) > 0
+    is_partial = (since_joining == 0) & joined_later[:, None]
+    return is_partial | was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1) | is_incomplete
+
+
+def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
+    """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
+    variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
+    amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
+    routine = _routine(panel, variables, taxonomy)
     if joined_later is not None:
-        partial = (since_joining == 0) & joined_later[:, None]
-        # Many open an account months before they live from it. Against that time, all spending would be a rise.
-        has_spent = np.logical_or.accumulate(panel["expenses"] > 0, axis=1)
-        was_idle = ((since_joining == 0) & ~has_spent).any(axis=1) & has_spent[:, -1]
-        partial |= was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1)
-    amounts = np.where(partial[:, None, :], np.nan, panel.values[:, :-1])
+        unusable = _unusable(panel, joined_later)[:, None]
+        amounts, routine = np.where(unusable, np.nan, amounts), np.where(unusable, np.nan, routine)
     revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
     has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
     return Budgets(
-        variables=tuple(variable.removesuffix("_spent") for variable in panel.variables[:-1]),
+        variables=variables,
         amounts=amounts,
-        card_one_offs=one_offs(panel["largest_card_purchase"]),
+        routine=routine,
         scale=np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)),
         has_income=has_income,
         stated_income=panel.customers.income.to_numpy(dtype=float),

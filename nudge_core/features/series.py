@@ -83,9 +83,10 @@ def build_panel(
     people = sql.query_frame(
         con, f"SELECT * FROM customers WHERE last_month >= {first} ORDER BY customer_id", customers=customers
     )
+    amounts = ", ".join(f"coalesce({variable}::DOUBLE, 0)" for variable in variables)
     cells = sql.query(
         con,
-        f"""SELECT person, date_diff('month', {first}, month) AS step, {", ".join(f"{v}::DOUBLE" for v in variables)}
+        f"""SELECT person, date_diff('month', {first}, month) AS step, {amounts}
             FROM series JOIN people USING (customer_id)""",
         series=series,
         people=pa.table({"customer_id": pa.array(people.customer_id, pa.string()), "person": np.arange(len(people))}),

@@ -1,13 +1,14 @@
 """Detector scores within peer groups, and DBSCAN's outliers."""
 
+from nudge_core import sql
 from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
-from nudge_core.anomalies.peers import panel_variables
+from nudge_core.anomalies.peers import budget_panel
 from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
-from nudge_dagster.assets.features import panel_needs, panel_of
+from nudge_dagster.assets.features import panel_needs
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -23,16 +24,20 @@ def _shapes_table(config: Config) -> str:
 def _anomaly_scores(draft: Draft) -> Facts:
     config, months = draft.config, draft.window()
 
+    def inputs(reader: Reader) -> dict[str, sql.Table]:
+        windows = {table: reader.window(table, len(months)) for table in evidence.WINDOW_TABLES}
+        return {**windows, **{table: reader.table(table) for table in evidence.MONTH_TABLES}}
+
     def grouped(reader: Reader) -> norms.Grouped:
         segments, shapes = (reader.frame(table).segment.to_numpy() for table in ("segments", _shapes_table(config)))
-        panel = panel_of(reader, months, panel_variables(config.taxonomy))
+        panel = budget_panel(reader.con, inputs(reader), months, config.taxonomy)
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
 
     study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
     learned = None if draft.facts_of("segments")["is_new_fit"] else draft.earlier_model()
     fitted = norms.fit_norms(grouped(draft.sample("feature_space")), study, config.start_month, learned)
     draft.save_model(fitted.learned)
-    draft.save_shards(lambda shard: evidence.weigh_evidence(shard.con, grouped(shard), fitted))
+    draft.save_shards(lambda shard: evidence.weigh_evidence(shard.con, grouped(shard), fitted, inputs(shard)))
     shares = draft.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
     anomalous = dict(shares.fetchall())
     draft.save_plot("detectors", lambda: plots.ranking("Scores past their threshold", anomalous, "{:.1%}"))
@@ -55,14 +60,21 @@ def _outliers(draft: Draft) -> Facts:
 
 def assets(config: Config) -> list[MonthlyAsset]:
     has_dbscan = "dbscan" in config.segmentation.algorithms
-    groups = dict.fromkeys(["feature_space", "segments", _shapes_table(config)])
+    groups = dict.fromkeys(
+        ["feature_space", "segments", _shapes_table(config), "income_streams", "enriched_transactions"]
+    )
     return [
         MonthlyAsset(
             "anomaly_scores",
             "anomalies",
             "Modified z, Mahalanobis, Isolation Forest and DTW scores, with the `evidence` and `situation` for rules.",
             _anomaly_scores,
-            [*panel_needs(config), *map(Need, groups), Need("anomaly_scores", back=1)],
+            [
+                *panel_needs(config),
+                *map(Need, groups),
+                Need("budget_parts", config.window_months),
+                Need("anomaly_scores", back=1),
+            ],
             lambda *_: (config.alerts.rule_set, config.anomalies),
             [checks.SCORES_ARE_NUMBERS],
         ),

@@ -1,30 +1,40 @@
-"""Payments that repeat."""
+"""Payments and income that repeat, and the parts of a budget that warnings tell apart."""
 
-from nudge_core.features import recurring
+from nudge_core.features import duplicates, income, recurring
+from nudge_core.features.budget_parts import budget_parts
 from nudge_dagster import checks
-from nudge_dagster.assets.features import entries_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
 
+ROWS = "enriched_transactions"
+
 
 def _recurring_payments(draft: Draft) -> Facts:
-    month, config = draft.month, draft.config
+    month, taxonomy = draft.month, draft.config.taxonomy
 
     def follow(shard: Reader) -> Tables:
-        transactions, earlier = shard.table("enriched_transactions"), shard.earlier("merchant_history")
-        entries = entries_of(shard, config)
-        shard.forget("entries")
-        history, repeats = recurring.follow_month(shard.con, transactions, entries, earlier, month, config.taxonomy)
-        return {"merchant_history": history, **repeats}
+        earlier = {table: shard.table(table, 1) for table in recurring.CARRIED if shard.has(table, 1)}
+        return recurring.follow_month(shard.con, shard.table(ROWS), earlier, month, taxonomy)
 
     draft.save_shards(follow)
-    draft.combine("merchant_repeats", recurring.TOTAL_REPEATS)
-    draft.save_shards(
-        lambda s: {"recurring_payments": recurring.recurring_payments(s.con, s.table("merchant_history"))}
-    )
-    return {"new": checks.total(draft, "recurring_payments", "count(*) FILTER (is_new)")}
+    draft.combine("merchant_repeats", duplicates.TOTAL_REPEATS)
+    return {
+        "subscriptions": checks.total(draft, "recurring_payments", "count(*) FILTER (is_subscription)"),
+        "new": checks.total(draft, "recurring_payments", "count(*) FILTER (is_new)"),
+    }
+
+
+def _budget_parts(draft: Draft) -> None:
+    taxonomy = draft.config.taxonomy
+    draft.save_shards(lambda shard: budget_parts(shard.con, shard.table(ROWS), taxonomy))
+
+
+def _income_streams(draft: Draft) -> Facts:
+    months = draft.window()
+    draft.save_shards(lambda s: income.income_streams(s.con, s.window("income_payments", len(months)), months))
+    return {"overdue": checks.total(draft, "income_streams", "count(*) FILTER (is_overdue)")}
 
 
 def assets(config: Config) -> list[MonthlyAsset]:
@@ -34,6 +44,20 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "features",
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
-            [Need("enriched_transactions"), Need("recurring_payments", back=1)],
+            [Need(ROWS), Need("recurring_payments", back=1)],
+        ),
+        MonthlyAsset(
+            "budget_parts",
+            "features",
+            "Routine spending, gambling, charges and loans, with `merchant_spending` and `income_payments`.",
+            _budget_parts,
+            [Need(ROWS)],
+        ),
+        MonthlyAsset(
+            "income_streams",
+            "features",
+            "Who pays each customer, how often and how much, with each month's `paced_income`.",
+            _income_streams,
+            [Need("budget_parts", config.window_months)],
         ),
     ]

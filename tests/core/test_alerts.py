@@ -27,6 +27,7 @@ def lately(amount, months=3):
 # What each customer has on top of the ordinary, by category and month, and the warnings that it should bring.
 CASES = {
     "leisure_up": ({"leisure": lately(-800)}, {"excess_leisure"}),
+    "two_months": ({"leisure": lately(-900, 2)}, {"excess_leisure"}),
     "always_transport": ({"transport": [-1800] * 12, "income": [1000] * 12}, {"excess_transport"}),
     "income_down": ({"income": lately(-1600)}, {"income_drop"}),
     "debt_up": ({"debt": [0] * 6 + [-100, -200, -300, -400, -500, -600]}, {"debt_growth"}),
@@ -39,7 +40,7 @@ QUIET = {
     "one_off": {"leisure": lately(-6000, 1)},
     "two_big_card_purchases": {"food": [0] * 9 + [-3000, 0, -4000]},
     "only_borrower": {"debt": [-700] * 12, "income": [700] * 12},
-    "two_months": {"leisure": lately(-900, 2)},
+    "a_holiday": {"leisure": [0] * 10 + [-1500, -400]},
     "own_transfers": {"transfer": lately(-20_000)},
     "in_hospital": {"health": lately(-1500)},
     "spends_less": {"food": lately(600)},
@@ -144,7 +145,7 @@ def test_a_message_holds_its_evidence_and_the_peers_figure(alerts):
 
 
 def test_each_customer_is_written_to_in_their_language(alerts):
-    assert "entraram R$\u00a02.400 na sua conta" in alerts.message["income_down", "income_drop"]
+    assert "cerca de R$\u00a02.400 por mês" in alerts.message["income_down", "income_drop"]
     assert alerts.message["debt_up", "debt_growth"].startswith("Your debt payments")
 
 
@@ -155,14 +156,14 @@ def test_rules_are_added_changed_and_switched_off(transactions):
         "big_month": {"variable": "leisure", "when": ["latest > 5000"], "own": "latest"},
     }
     messages = {"en": {"big_month": {"text": "{own} on {category}.", "action": "Enjoy."}}}
-    alerts = analyze(transactions, rules=rules, messages=messages).alerts
+    alerts = analyze(transactions[transactions.timestamp > "2025-07"], rules=rules, messages=messages).alerts
     assert not {"income_drop", "excess_leisure"} & set(alerts.rule)
     assert alerts.query("rule == 'big_month'").message.tolist() == ["6,750 on leisure. Enjoy."]
 
 
 def test_a_broken_condition_names_its_rule(transactions):
     with pytest.raises(ConfigError, match=r"Rule income_drop.*recnt"):
-        analyze(transactions.head(50), rules={"income_drop": {"when": ["recnt > 1"]}})
+        analyze(transactions.head(5), rules={"income_drop": {"when": ["recnt > 1"]}})
 
 
 @pytest.mark.parametrize(
@@ -190,5 +191,5 @@ def test_the_rule_sets_and_languages_are_complete():
 
 
 def test_the_papers_rules_warn_ordinary_customers(transactions):
-    alerts = analyze(transactions, rule_set="paper").alerts
+    alerts = analyze(transactions, month="2025-04", rule_set="paper").alerts
     assert alerts.query("kind == 'warning' and customer_id.str.startswith('plain')").customer_id.nunique() > 10

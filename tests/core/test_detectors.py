@@ -13,7 +13,7 @@ from nudge_core.anomalies.grades import grade_purchases
 from nudge_core.anomalies.mahalanobis import CHI_SQUARED_99, fit_ellipse
 from nudge_core.anomalies.modified_z import MAX_SCORE, fit_spread
 from nudge_core.anomalies.outliers import type_outliers
-from nudge_core.anomalies.peers import one_offs, pool_segments
+from nudge_core.anomalies.peers import pool_segments
 from nudge_core.features.entries import code_entries
 from nudge_core.features.fingerprints import purchase_mix
 from nudge_core.features.purchases import code_purchases
@@ -69,11 +69,6 @@ def test_a_small_group_is_pooled_with_its_nearest():
     segments = np.repeat([0, 1, 2], [60, 60, 3])
     pools = pool_segments(np.array([[0.0], [10], [9]])[segments], segments, min_peers=50)
     assert [set(segments[pools[segment]]) for segment in (0, 1, 2)] == [{0}, {1}, {1, 2}]
-
-
-def test_a_purchase_is_a_one_off_only_above_a_size_that_came_in_three_months():
-    largest = np.array([[50, 900, 60, 40, 500], [50, 700, 700, 700, 60], [np.nan, np.nan, np.nan, 80, 0]])
-    assert one_offs(largest).tolist() == [[0, 840, 0, 0, 440], [0, 0, 0, 0, 0], [0, 0, 0, 80, 0]]
 
 
 def test_outlier_types():

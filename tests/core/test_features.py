@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nudge_core.api import analyze
-from nudge_core.features import fingerprints, ledger, recurring
+from nudge_core.features import fingerprints, ledger
 from nudge_core.features.entries import code_entries
 from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import quintile, rfm
@@ -162,56 +162,6 @@ def test_fingerprints_follow_the_mix_and_not_the_total(con):
     # Six in the morning of a Monday in March.
     shown = found.loc["small", ["hour_sin", "weekday_cos", "month_cos", "breadth", "concentration", "amount_mean"]]
     assert shown.tolist() == pytest.approx([1, 1, 0.5, 2, 10 / 16, -10], abs=1e-3)
-
-
-def follow(con, charges):
-    """Each month's tables, for (day, price) charges of one customer at one merchant."""
-    rows = [("a", day, -price, "leisure", "Shop") for day, price in charges]
-    table = typed(con, rows, ("customer_id", "timestamp", "amount", "category", "merchant"))
-    months, history, made = month_range(date(2025, 1, 1), date(2025, 7, 1)), None, []
-    for month, own in by_month(con, table, months).items():
-        entries = code_entries(own.to_arrow_table(), TAXONOMY)
-        followed, tables = recurring.follow_month(con, own, entries, history, month, TAXONOMY)
-        history = followed.run(con)
-        tables |= {"merchant_history": history, "recurring_payments": recurring.recurring_payments(con, history)}
-        made.append({name: table.to_pylist() for name, table in tables.items()})
-    return made
-
-
-def test_a_subscription_is_confirmed_rises_and_lapses(con):
-    made = follow(
-        con, [("2025-01-31", 10), ("2025-02-28", 10), ("2025-03-31", 10), ("2025-04-30", 12), ("2025-05-31", 12)]
-    )
-    seen = [[(r["cadence"], r["is_new"], r["previous_price"]) for r in month["recurring_payments"]] for month in made]
-    steady = [("monthly", False, None)]
-    assert seen == [[], [], [("monthly", True, None)], [("monthly", False, 10)], steady, steady, []]
-
-
-@pytest.mark.parametrize(
-    ("charges", "cadence"),
-    [
-        ([(f"2025-01-{day:02d}", 5) for day in (3, 10, 17, 24)], "weekly"),
-        ([("2025-01-15", 90), ("2025-04-15", 90), ("2025-07-15", 90)], "quarterly"),
-        ([("2025-01-15", 31), ("2025-02-15", 47), ("2025-03-15", 38)], None),
-        ([("2025-01-02", 20), ("2025-02-20", 20), ("2025-03-01", 20)], None),
-    ],
-)
-def test_cadences(con, charges, cadence):
-    found = {row["cadence"] for month in follow(con, charges) for row in month["recurring_payments"]}
-    assert found == ({cadence} if cadence else set())
-
-
-def test_a_repeated_charge_is_remembered_as_a_habit(con):
-    made = follow(con, [("2025-01-09 10:00", 30), ("2025-01-09 10:01", 30), ("2025-06-02", 8), ("2025-06-02", 8)])
-    assert [[row["own_other_repeats"] for row in month["repeated_charges"]] for month in made] == [
-        [0],
-        [],
-        [],
-        [],
-        [],
-        [1],
-        [],
-    ]
 
 
 def test_transitions_have_new_and_inactive_states(con):

@@ -1,0 +1,105 @@
+"""What a customer's months are compared with: the peers' season, and the peers as a prior for their own noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nudge_core.anomalies.peers import Budgets
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
+from nudge_core.taxonomy import AMOUNTS
+
+MIN_PEERS = 15
+MIN_PAST_MONTHS = 3
+SIGNED = ("result", "investments")
+# Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
+CUSHION = 0.03
+MIN_NOISE = 0.04
+# A past month counts as no farther from the median than this many of its own swings, and of the peers'.
+REACH = 2.5
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the peers say of each variable.
+
+    `season` is their index by month, and `coupling` how far it moves with the rest of a customer's spending. `noise` is
+    the prior for a customer's own, and counts as `prior_months` of theirs.
+    """
+
+    season: Array
+    coupling: Array
+    noise: Array
+    prior_months: Array
+
+
+def seasonal_index(peers: Budgets) -> Array:
+    """How each month compares with the same customers' other months. NaN where almost nobody has anything."""
+    amounts, enough = np.maximum(peers.routine, 0), max(MIN_PEERS, len(peers) / 4)
+    regular = arrays.ratio(amounts, arrays.median(amounts)[..., None], np.nan)
+    anyone = arrays.ratio(amounts, arrays.mean(amounts)[..., None], np.nan)
+    # The median is deaf to those in trouble, but is zero for what most people buy in only some months. And where few
+    # have a variable at all, those in trouble could be most of them.
+    pooled = arrays.mean(anyone, axis=0)
+    pooled = np.where(arrays.present(anyone, 0) >= enough, arrays.ratio(pooled, arrays.median(pooled)[:, None], 1), 1)
+    is_regular = arrays.present(regular, 0).max(axis=-1, keepdims=True) >= enough
+    index = np.where(is_regular & (arrays.present(regular, 0) >= MIN_PEERS), arrays.median(regular, 0), pooled)
+    index[peers.among(*SIGNED)] = 1.0
+    # Others' bonus is no reason to expect one.
+    index[peers.among("revenue")] = np.minimum(index[peers.among("revenue")], 1.0)
+    return np.where(index < 0.2, np.nan, index)
+
+
+def without_season(customers: Budgets, season: Array) -> Array:
+    """Routine amounts as fractions of scale."""
+    adjusted = customers.routine / season / customers.scale[:, None, None]
+    revenue, expenses, result = map(customers.variables.index, ("revenue", "expenses", "result"))
+    adjusted[:, result] = adjusted[:, revenue] - adjusted[:, expenses]
+    return adjusted
+
+
+def logs(fractions: Array) -> Array:
+    return np.log(np.maximum(fractions, 0) + CUSHION)
+
+
+def steadied(customers: Budgets, adjusted: Array) -> tuple[Array, Array]:
+    """Each variable on the scale on which it is judged, and for a category, how unusual all other spending was."""
+    is_category = np.arange(len(customers.variables)) >= len(AMOUNTS)
+    rest = logs(adjusted[:, customers.among("expenses")] - adjusted)
+    rest = np.nan_to_num(rest - arrays.median(rest)[..., None]) * is_category[:, None]
+    return np.where(customers.among(*SIGNED)[:, None], adjusted, logs(adjusted)), rest
+
+
+def centre_and_variance(values: Array, noise: Array | float = 0.0) -> tuple[Array, Array]:
+    """Mean and variance, with unusual months such as a bonus or a time away pulled in."""
+    median, months = arrays.median(values)[..., None], arrays.present(values)
+    reach = REACH * (arrays.quantile(np.abs(values - median), 0.75) + noise)[..., None]
+    pulled = np.clip(values, median - reach, median + reach)
+    centre = arrays.mean(pulled)
+    return centre, np.nan_to_num(arrays.mean((pulled - centre[..., None]) ** 2)) * arrays.ratio(months, months - 1)
+
+
+def fit_baseline(peers: Budgets) -> Baseline:
+    season = seasonal_index(peers)
+    adjusted = without_season(peers, season)
+    values, rest = steadied(peers, adjusted)
+    has_it = (np.nansum(np.abs(adjusted), axis=-1) > 0) & (peers.months > MIN_PAST_MONTHS)[:, None]
+
+    def among(figures: Array) -> Array:
+        return np.where(has_it, figures, np.nan)
+
+    swing = np.nan_to_num(values - arrays.mean(values)[..., None])
+    slopes = arrays.ratio((swing * rest).sum(axis=-1), (rest**2).sum(axis=-1), np.nan)
+    coupling = np.nan_to_num(arrays.median(among(slopes), axis=0)).clip(0, 1)
+    _, variance = centre_and_variance(values - coupling[:, None] * rest, MIN_NOISE)
+    spread = among(np.log(np.maximum(variance, MIN_NOISE**2)))
+    centre, freedom = arrays.mean(spread, axis=0), arrays.mean(among(peers.months[:, None] - 1.0), axis=0)
+    # The logarithm of a variance with d degrees of freedom is too low by 1 / d, and varies by 2 / d. What is left is
+    # real difference between people, and the more of it there is, the less the peers say about any one of them.
+    between = arrays.mean((spread - centre) ** 2, axis=0) - 2 / freedom
+    return Baseline(
+        season,
+        coupling,
+        noise=np.nan_to_num(np.exp((centre + 1 / freedom) / 2), nan=MIN_NOISE),
+        prior_months=np.nan_to_num(1 + 2 / np.maximum(between, 0.1), nan=1.0),
+    )

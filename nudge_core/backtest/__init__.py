@@ -1,0 +1,1 @@
+"""Trying the rules on a bank's own history, with troubles planted in a copy of it."""

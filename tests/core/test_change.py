@@ -1,0 +1,106 @@
+"""The two scores that decide most warnings, on figures that can be worked by hand."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
+from nudge_core.anomalies.change import backwards, fit_thresholds, measure_change
+from nudge_core.anomalies.level import fit_level, measure_level
+from nudge_core.anomalies.peers import Budgets, one_offs
+from nudge_core.taxonomy import AMOUNTS
+
+VARIABLES = (*AMOUNTS, "food", "leisure")
+REVENUE, FOOD, LEISURE = 0, 5, 6
+
+
+def bank(food, leisure=0.0, revenue=1000.0):
+    """Rows of months. Everyone's scale is 1,000."""
+    food, leisure, revenue = np.broadcast_arrays(np.atleast_2d(food).astype(float), leisure, revenue)
+    spent, people = food + leisure, len(food)
+    amounts = np.stack(
+        [revenue + 0 * food, spent, revenue - spent, 0 * food, 0 * food, food, leisure + 0 * food], axis=1
+    )
+    return Budgets(VARIABLES, amounts, amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people))
+
+
+def plain(months, noise=0.1, prior_months=0.0):
+    """No season and no coupling."""
+    each = np.ones(len(VARIABLES))
+    return Baseline(np.ones((len(VARIABLES), months)), 0 * each, noise * each, prior_months * each + 1e-9)
+
+
+def test_without_a_prior_the_evidence_is_students_t():
+    past, recent = np.array([180, 200, 220, 190, 210, 200]), np.array([260, 260, 260])
+    found = measure_change(bank([*past, *recent]), plain(9), negligible=0)
+    before, after = np.log(past / 1000 + CUSHION), np.log(recent / 1000 + CUSHION)
+    t = (after.mean() - before.mean()) / (before.std(ddof=1) * np.sqrt(1 / 3 + 1 / 6))
+    assert found["change_z"][0, FOOD] == pytest.approx(stats.norm.isf(stats.t.sf(t, 5)), abs=0.05)
+    shown = [found[key][0, FOOD] for key in ("period_months", "past_months", "change", "least_change")]
+    assert shown == pytest.approx([3, 6, 60, 60])
+
+
+def test_the_peers_noise_counts_for_its_months():
+    # Five degrees of freedom with no variance, and five with 0.2 squared.
+    found = measure_change(bank([200] * 6 + [400] * 3), plain(9, noise=0.2, prior_months=5), negligible=0)
+    assert found["noise"][0, FOOD] == pytest.approx(0.2 / np.sqrt(2))
+
+
+def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
+    steady, erratic = [200, 210, 190] * 3, [100, 200, 380] * 3
+
+    def evidence(past, months):
+        return measure_change(bank(past + [400] * months), plain(9 + months), 0.04)["change_z"][0, FOOD]
+
+    assert evidence(steady, 1) < 2 < evidence(steady, 2) < evidence(steady, 3)
+    assert evidence(erratic, 2) < evidence(erratic, 5) < 2
+
+
+def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
+    found = measure_change(bank([200] * 6 + [235] * 3, revenue=np.array([1000] * 8 + [700])), plain(9), 0.04)
+    assert (found["period_months"][0, REVENUE], found["change"][0, REVENUE]) == (1, pytest.approx(300))
+    assert found["change_z"][0, REVENUE] > 2.2
+    assert found["change_z"][0, FOOD] == 0
+
+
+def test_the_season_is_the_peers_and_is_no_change():
+    peers = bank(np.outer(np.linspace(100, 300, 20), [1] * 7 + [2, 2]))
+    assert seasonal_index(peers)[FOOD].tolist() == [1] * 7 + [2, 2]
+    assert measure_change(peers, fit_baseline(peers), 0)["change_z"][:, FOOD] == pytest.approx(0, abs=1e-6)
+
+
+def test_only_a_customers_own_months_are_reversed():
+    mirrored = backwards(bank([np.nan, 1, 2, 3]), np.ones((len(VARIABLES), 4)))
+    assert mirrored.routine[0, FOOD].tolist()[1:] == [3, 2, 1]
+
+
+@pytest.mark.parametrize("budget", [0.01, 0.05])
+def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_in_trouble(budget):
+    rng = np.random.default_rng(0)
+    food, leisure = 200 * np.exp(
+        rng.standard_t(4, (2, 3000, 12)) * 0.15 + rng.normal(0, 0.08, (2, 3000, 12)).cumsum(-1)
+    )
+    food[:300, -3:] *= 3
+    sample = bank(food, leisure)
+    reference = fit_baseline(sample)
+    found = measure_change(sample, reference, 0.01)
+    passes = (found["change_z"] > fit_thresholds(sample, reference, budget, 0.01)[found["kind"]]) & (
+        found["least_change"] > 0
+    )
+    assert 0.4 * budget < passes[300:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
+    assert passes[:300, FOOD].mean() > 0.5
+
+
+def test_a_level_is_judged_without_its_peak_among_those_who_have_it():
+    # Cube roots of 0.30, 0.31 ... 0.50: the median is 0.40 and the ninth decile 0.48. Ten more peers have none.
+    levels = np.append((0.3 + 0.01 * np.arange(21)) ** 3, np.zeros(10))
+    reference = fit_level(bank(np.outer(1000 * levels, np.ones(6)), 100))
+    assert (reference.peers[FOOD], reference.level[FOOD], reference.amount[FOOD]) == pytest.approx((21, 0.064, 64))
+    found = measure_level(bank([216] * 5 + [5000], 100), reference)
+    assert (found["level"][0, FOOD], found["high_months"][0, FOOD]) == pytest.approx((0.216, 6))
+    assert found["level_z"][0, FOOD] == pytest.approx((0.6 - 0.4) / (0.08 / stats.norm.ppf(0.9)), abs=1e-3)
+
+
+def test_a_purchase_is_a_one_off_only_above_a_size_that_recurs():
+    largest = np.array([[50, 900, 60, 40, 500], [50, 700, 60, 700, 700], [40, 50, 50, 600, 650], [np.nan, 0, 0, 80, 0]])
+    assert one_offs(largest).tolist() == [[0, 840, 0, 0, 440], [0] * 5, [0, 0, 0, 0, 50], [0, 0, 0, 80, 0]]
