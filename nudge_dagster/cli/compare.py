@@ -24,6 +24,7 @@ def compare_with(config: Path | None, other_config: Path, month: date | None, ex
         raise ConfigError(f"{label(month)} is outside start_month and end_month in {other.path.name}.")
     with warehouse.locked(lambda: click.echo("Waiting for another run to finish")):
         sides = [trial_alerts(live, each, month, lambda line: click.echo(line, err=True)) for each in (live, other)]
+        warehouse.scratch.rmdir()
     with sql.connect() as con:
         found = differences(con, *sides).to_pandas()
     changed = found[found.change.notna()]

@@ -1,6 +1,7 @@
 """The feedback files: `alert_id`, and the `outcome` of that alert."""
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
@@ -32,6 +33,8 @@ def read_feedback(con: sql.Connection, project: Project) -> pa.Table:
             alert, said = (as_text(field, kinds[field]) for field in source.fields)
             text = f"SELECT DISTINCT lower({alert}) AS id, {said} AS said FROM picked WHERE said IS NOT NULL"
             listed = sql.query(con, text, picked=picked)
+            if not pc.all(pc.match_substring_regex(listed["id"].fill_null(""), "^[0-9a-f]{32}$"), min_count=0).as_py():
+                raise SourceError("alert_id has values that aren't an alert's 32 letters and digits")
             spelled = listed["said"].dictionary_encode().combine_chunks()
             for word in spelled.dictionary.to_pylist():
                 if fold(word) not in SPELLINGS:

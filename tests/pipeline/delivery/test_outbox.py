@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.projects import materialize
-from nudge_core.errors import DeliveryError
+from nudge_core.errors import DeliveryError, SourceError
 from nudge_dagster.config import load_project
 from nudge_dagster.delivery.dry_run import dry_run
 from nudge_dagster.pipeline.workspace import open_workspace
@@ -121,6 +121,10 @@ def test_not_right_is_counted_and_not_repeated(bank):
     assert rows(bank, "SELECT month(month), customer_id FROM alerts WHERE status = 'disputed'") == [(2, "000102")]
     counts = "SELECT DISTINCT rule, sent, opened, acted, dismissed, not_right FROM alert_feedback"
     assert rows(bank, counts) == [("hello", 15, 1, 1, 0, 1)]
+    for row, said in ((f"{third},wrong", "unknown outcome 'wrong'"), ("1.2E+31,not_right", "alert_id has values")):
+        (bank / "said-2.csv").write_text(f"alert_id,outcome\n{row}\n")
+        with pytest.raises(SourceError, match=f"said-2.csv: {said}"):
+            send(bank)
     (bank / "said-2.csv").write_text(f"alert_id,outcome\n{third},not_right\n")
     assert "13 alerts delivered" in send(bank)
 
