@@ -17,6 +17,7 @@ LABELS = {
     "fees_taxes": "fees and taxes",
     "communication": "phone, internet and TV",
     "debt": "debt payments",
+    "gambling_spend": "betting",
     "age_band": "age",
     "kmeans": "K-means",
     "gmm": "Gaussian mixture",

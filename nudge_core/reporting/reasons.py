@@ -10,7 +10,7 @@ from typing import Any
 from nudge_core.alerts.firing import Unmet
 from nudge_core.alerts.rules import Rule, columns_in
 from nudge_core.months import parse_month
-from nudge_core.reporting.labels import Labels, day, words
+from nudge_core.reporting.labels import Labels, day, heading, words
 
 # For a condition that gives no reason of its own: the columns that mean something to a customer.
 FIGURES = {
@@ -84,7 +84,12 @@ def why_not_fired(rule: Rule, cases: Sequence[Sequence[Unmet]] | None, labels: L
         return NO_ROW.get(rule.source, "We have no figure for this.")
     if not all(cases):
         return "It would apply now, but the rules have changed since this month was made."
-    return " ".join(dict.fromkeys(_reason(first, _Figures(labels)) for first, *_ in cases))
+    figures, values = _Figures(labels), cases[0][0].values
+    said = " ".join(dict.fromkeys(_reason(first, figures) for first, *_ in cases))
+    if not re.search(r"\d", said) and (values.get("recent") or values.get("usual")):
+        amounts = figures.fill(f"{FIGURES['recent']}, {FIGURES['usual']}", values)
+        return f"{said} {heading(values['variable'])}: {amounts}." if amounts and "variable" in values else said
+    return said
 
 
 def why_not_sent(status: str, status_reason: str, labels: Labels) -> str:

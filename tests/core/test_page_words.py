@@ -21,7 +21,14 @@ def rule(name="r", variable="food", **more):
 
 
 def test_a_reason_has_the_customers_figures_and_never_the_condition():
-    values = {"recent": 1200.4, "usual": Decimal("45.50"), "share": 0.31, "gone": None, "change_z": 1.0}
+    values = {
+        "recent": 1200.4,
+        "usual": Decimal("45.50"),
+        "share": 0.31,
+        "gone": None,
+        "change_z": 1.0,
+        "variable": "food",
+    }
 
     def said(reason, condition="change_z > 3"):
         return why_not_fired(rule(), [[Unmet(condition, values, reason)]], LABELS)
@@ -29,6 +36,7 @@ def test_a_reason_has_the_customers_figures_and_never_the_condition():
     assert said("{recent:money}, or {share:percent}, against {usual:money}.") == "$1,200, or 31%, against $45.50."
     fallback = "Their figures don't call for it: $1,200 a month lately, $45.50 in a typical month before."
     assert said(None) == said("{gone:money}") == said("{unknown}") == fallback
+    assert said("It is small.").endswith("Food: $1,200 a month lately, $45.50 in a typical month before.")
     assert said(None, "share > 0.5") == "Their figures don't call for it: 31% of their spending."
 
 
@@ -61,3 +69,11 @@ def test_the_best_algorithm_is_explained_or_there_is_none():
     assert said.startswith("Ward is best")
     assert said.endswith("(silhouette 0.30). The peer groups come from K-means, as configured (0.20).")
     assert segment_words.best_algorithm(table.assign(stability=0.1), "kmeans", "kmeans").startswith("No algorithm")
+
+
+def test_a_message_about_fees_lists_no_tax(con):
+    own = pd.DataFrame({"subcategory": ["tax", "bank_fee", "interest"], "amount": [-900, -12, -3]})
+    own = own.assign(month=JUNE, timestamp=JUNE, category="fees_taxes", merchant="Bank", description="")
+    alert = {"month": JUNE, "period_start": JUNE, "period_months": 1, "variable": "fees_taxes", "merchant": None}
+    found = [payments_behind(con, {**alert, "own_value": said}, own, Taxonomy()).count for said in (15, 915)]
+    assert found == [2, 3]
