@@ -1,6 +1,6 @@
 """The brake: a month in which far more fires than usual is more likely a fault in the feed than news."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,8 +10,9 @@ from nudge_core.settings import Settings
 
 ANY_WARNING = "any warning"
 HISTORY_MONTHS = 12
-# Rules wait for up to this much history, so a silent month among a project's first says nothing about a rule's rate.
-WARM_UP_MONTHS = 6
+RECENT_MONTHS = 3
+# Most rules first fire in a project's sixth month.
+WARM_UP_MONTHS = 5
 # Nobody is harmed by too many tips or too much praise, and a third of a bank may well earn them.
 CAPPED_KINDS = ("warning", "fact")
 
@@ -25,10 +26,11 @@ class BrakeSettings(Settings):
 
 @dataclass(frozen=True)
 class Firing:
-    """For how many of a month's `active` customers each rule fired, and `ANY_WARNING`."""
+    """For how many of a month's `active` customers each rule fired, and `ANY_WARNING`; and which were `accepted`."""
 
     active: int
     customers: Mapping[str, int]
+    accepted: Collection[str] = ()
 
     def share(self, name: str) -> float:
         return self.customers.get(name, 0) / max(self.active, 1)
@@ -45,17 +47,32 @@ class Surge:
         return f"{self.name} fired for {self.customers:,} customers ({self.share:.0%}), {self.limit}"
 
 
-def usual_share(name: str, earlier: Sequence[Firing], months_before: int, counts_silence: bool) -> float | None:
-    """The median of the months in which the rule could fire, or the same month a year ago if that was higher."""
-    first = months_before - len(earlier)
-    shares = [
-        month.share(name)
-        for position, month in enumerate(earlier, start=first)
-        if month.share(name) or (counts_silence and position >= WARM_UP_MONTHS)
-    ]
-    if len(shares) < 2:
-        return None
-    return max(median(shares), earlier[-12].share(name) if len(earlier) >= 12 else 0)
+def _is_far_above(share: float, usual: float | None, settings: BrakeSettings) -> bool:
+    return usual is not None and share > max(settings.times_usual * usual, usual + settings.min_rise)
+
+
+def _is_telling(name: str, kind: str, month: Firing, position: int) -> bool:
+    """Whether a month shows how often a rule fires once it has the history that it needs."""
+    if name == ANY_WARNING:
+        return position >= WARM_UP_MONTHS
+    is_warm, has_fired = position >= WARM_UP_MONTHS, month.share(name) > 0
+    return (is_warm or has_fired) if kind in CAPPED_KINDS else (is_warm and has_fired)
+
+
+def usual_share(
+    name: str, kind: str, earlier: Sequence[Firing], months_before: int, settings: BrakeSettings
+) -> float | None:
+    """It follows a gradual rise and an accepted jump. A jump that nobody accepted never becomes usual by lasting."""
+    shares: list[float] = []
+    usual = None
+    for position, month in enumerate(earlier, start=months_before - len(earlier)):
+        share = month.share(name)
+        if name in month.accepted:
+            shares, usual = [share] * RECENT_MONTHS, share
+        elif _is_telling(name, kind, month, position) and not _is_far_above(share, usual, settings):
+            shares.append(share)
+            usual = max(median(shares), median(shares[-RECENT_MONTHS:])) if len(shares) > 1 else None
+    return max(usual, earlier[-12].share(name)) if usual is not None and len(earlier) >= 12 else usual
 
 
 def find_surges(
@@ -64,13 +81,12 @@ def find_surges(
     """`earlier` are the last of the project's `months_before` months, oldest first. `kinds` is each rule's."""
     surges = []
     for name, customers in sorted(now.customers.items(), key=lambda item: (-item[1], item[0])):
-        share, is_capped = now.share(name), kinds.get(name, "warning") in CAPPED_KINDS
-        usual = usual_share(name, earlier, months_before, counts_silence=is_capped)
         if customers < settings.min_customers:
             continue
-        if usual is not None and share > max(settings.times_usual * usual, usual + settings.min_rise):
+        share, kind = now.share(name), kinds.get(name, "warning")
+        if _is_far_above(share, usual := usual_share(name, kind, earlier, months_before, settings), settings):
             surges.append(Surge(name, customers, share, f"against {usual:.1%} in a usual month"))
-        elif is_capped and share > settings.ceiling:
+        elif kind in CAPPED_KINDS and share > settings.ceiling:
             surges.append(Surge(name, customers, share, f"above the ceiling of {settings.ceiling:.0%}"))
     return surges
 

@@ -97,8 +97,14 @@ def _outbox(draft: Draft) -> Facts:
     }
 
 
+def _accepted(workspace: Workspace, month: date) -> dict[str, int]:
+    acceptance = workspace.standing.decisions.acceptance(month)
+    return acceptance.figures if acceptance else {}
+
+
 def _outbox_settings(workspace: Workspace, month: date) -> tuple[object, str]:
-    return None, digest(workspace.config.delivery.brake, workspace.standing.decisions.acceptance(month))
+    accepted = [_accepted(workspace, each) for each in month_range(shift(month, -brake.HISTORY_MONTHS), month)]
+    return None, digest(workspace.config.delivery.brake, accepted)
 
 
 def as_selected(asset: MonthlyAsset) -> MonthlyAsset:
@@ -116,18 +122,19 @@ def as_selected(asset: MonthlyAsset) -> MonthlyAsset:
 def surges(workspace: Workspace, month: date) -> list[brake.Surge]:
     """What trips the brake in a month whose alerts are current, whether it has been accepted or not."""
     months = month_range(workspace.config.start_month, month)
-    *earlier, now = (
-        brake.Firing(facts["active_customers"], {**facts["by_rule"], brake.ANY_WARNING: facts["warned_customers"]})
-        for each in months[-brake.HISTORY_MONTHS - 1 :]
-        for facts in [workspace.warehouse.entries(each)["alerts"].facts]
-    )
+
+    def firing_in(each: date) -> brake.Firing:
+        facts, accepted = workspace.warehouse.entries(each)["alerts"].facts, _accepted(workspace, each)
+        counts = {**facts["by_rule"], brake.ANY_WARNING: facts["warned_customers"]}
+        return brake.Firing(facts["active_customers"], counts, accepted)
+
+    *earlier, now = map(firing_in, months[-brake.HISTORY_MONTHS - 1 :])
     kinds = {rule.id: rule.kind for rule in workspace.project.rules}
     return brake.find_surges(now, earlier, len(months) - 1, kinds, workspace.config.delivery.brake)
 
 
 def why_braked(workspace: Workspace, month: date) -> str | None:
-    acceptance = workspace.standing.decisions.acceptance(month)
-    found = brake.unaccepted(surges(workspace, month), acceptance.figures if acceptance else {})
+    found = brake.unaccepted(surges(workspace, month), _accepted(workspace, month))
     if not found:
         return None
     return (

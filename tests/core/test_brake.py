@@ -19,7 +19,9 @@ def surges(history, now, kind="warning", active=1000):
         pytest.param([20] * 11, 60, "warning", False, id="a December three times as busy"),
         pytest.param([20] * 11, 100, "warning", True, id="five times as busy"),
         pytest.param([90] + [20] * 11, 100, "warning", False, id="as last December"),
-        pytest.param([20] * 9 + [200, 200], 200, "warning", True, id="a fault that lasts"),
+        pytest.param([20] * 5 + [200] * 6, 200, "warning", True, id="a fault that lasts"),
+        pytest.param([0] * 5 + [29, 31, 34, 60, 75], 113, "warning", False, id="a gradual rise"),
+        pytest.param([0, 0, 3, 3, 40, 140], 210, "tip", False, id="a tip in a young bank"),
         pytest.param([2] * 11, 30, "warning", False, id="a rare rule's bad month"),
     ],
 )
@@ -34,3 +36,8 @@ def test_a_handful_of_customers_trips_nothing():
 def test_an_acceptance_does_not_cover_a_worse_restatement():
     assert not unaccepted(surges([], 520), {"r": 500})
     assert unaccepted(surges([], 700), {"r": 500})
+
+
+def test_an_accepted_jump_is_usual_from_then_on():
+    earlier = [*[Firing(1000, {"r": 20})] * 9, Firing(1000, {"r": 200}, accepted={"r"})]
+    assert not find_surges(Firing(1000, {"r": 210}), earlier, 10, {}, BrakeSettings())
