@@ -19,7 +19,18 @@ from nudge_dagster.storage.formats import read_model, write_model
 from nudge_dagster.storage.warehouse import BUCKETS, StoredFile, Warehouse, new_file
 
 WINDOWED = ("series", "activity", "alerts")
-CARRIED = ("customers", "habits", "merchant_history", "segment_transitions", "segments", "rfm_segments")
+CARRIED = (
+    "customers",
+    "habits",
+    "merchant_history",
+    "lone_prices",
+    "recurring_payments",
+    "closing_charges",
+    "repeat_history",
+    "segment_transitions",
+    "segments",
+    "rfm_segments",
+)
 CARRIED += ("lifestyle_segments",)
 
 

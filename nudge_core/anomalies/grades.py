@@ -22,6 +22,7 @@ PRIOR_PURCHASES = 3
 NEVER_SEEN = 3
 BURST_SECONDS = 20 * 60
 BURST_SIZES = (3, 4, 6)
+RUN_SIZES = (1, 2, 4)
 LEVELS = 5
 SIGNS = {
     "size": "large for this customer",
@@ -31,6 +32,7 @@ SIGNS = {
     "way": "an unusual way of paying",
     "place": "an unusual place",
     "burst": "one of several purchases within minutes",
+    "run": "one of several unusual purchases within a day",
 }
 
 
@@ -113,7 +115,8 @@ def grade_purchases(purchases: Purchases, habits: pa.Table | None) -> Graded:
     place[_stays(purchases, np.flatnonzero(place))] = 0
     burst = _bursts(purchases, (counts > 0) & (purchases.blocks["daypart"].codes != MISSING))
     pattern = np.zeros(len(burst), dtype=np.int32)
-    for level in (*levels, counts * place, burst):
+    levels.append(counts * place)
+    for level in (*levels, burst, _runs(purchases, np.max(levels, axis=0) >= 2)):
         pattern = pattern * LEVELS + level
     has_history = (count >= MIN_EARLIER_PURCHASES)[purchases.customer.codes]
     return Graded(purchases.row[has_history], pattern[has_history])
@@ -126,9 +129,23 @@ def _stays(purchases: Purchases, rows: Array) -> Array:
     return rows[seconds.transform("max") - seconds.transform("min") > DAY]
 
 
+def _moments(purchases: Purchases, wanted: Array) -> Array:
+    """Each customer on a stretch of one time line, far from the others."""
+    return (purchases.customer.codes[wanted].astype(np.int64) << 34) + purchases.second[wanted]
+
+
+def _runs(purchases: Purchases, is_unusual: Array) -> Array:
+    """Grade how many other unusual purchases are within a day of each. One is chance; a stolen card is used again."""
+    own = _moments(purchases, is_unusual)
+    moments, runs = np.unique(own), np.zeros(len(is_unusual), dtype=np.int8)
+    others = np.searchsorted(moments, own + DAY, "right") - np.searchsorted(moments, own - DAY) - 1
+    runs[is_unusual] = np.digitize(others, RUN_SIZES)
+    return runs
+
+
 def _bursts(purchases: Purchases, counted: Array) -> Array:
     """Grade how many distinct moments of purchase the customer has around each one. An order's lines share one."""
-    own = (purchases.customer.codes[counted].astype(np.int64) << 34) + purchases.second[counted]
+    own = _moments(purchases, counted)
     moments = np.sort(own)
     moments = moments[np.diff(moments, prepend=moments[:1] - 1) > 0]
     near = np.ones(len(moments), dtype=np.int8)

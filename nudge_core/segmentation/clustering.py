@@ -10,12 +10,14 @@ import pandas as pd
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.segmentation.algorithms import ALGORITHMS
-from nudge_core.segmentation.algorithms.interface import NOISE, Parameters, Points
+from nudge_core.segmentation.algorithms.interface import NOISE, Parameters, Points, Trial
 from nudge_core.settings import require_known
 
 MIN_CUSTOMERS = 12
 RESAMPLES = 3
 RESAMPLE_SHARE = 0.8
+STABLE = 0.8
+MAX_TRIED = 6
 TRIAL_SCORES = (
     *("clusters", "noise_share", "inertia", "silhouette", "davies_bouldin", "calinski_harabasz"),
     *("stability", "bic", "aic", "dbcv", "trustworthiness"),
@@ -36,6 +38,7 @@ def fit_clustering(
     fixed: Parameters | None = None,
     *,
     search: bool = False,
+    must_be_stable: bool = False,
     earlier: Model | None = None,
     seed: int = 0,
 ) -> Model:
@@ -55,6 +58,8 @@ def fit_clustering(
     with one_thread():
         if search:
             trials = method.search(replace(sample, start=None), fixed, seed)
+            if must_be_stable and len(trials) > 1:
+                _choose_stable(replace(points, start=None), algorithm, fixed, trials, seed)
         found: Parameters = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
         parameters = {**method.defaults, **found, **fixed}
         fitted = method.fit(sample, parameters, seed)
@@ -66,6 +71,28 @@ def fit_clustering(
         "parameters": json.dumps(parameters),
         "trials": json.dumps(trials),
     }
+
+
+def _choose_stable(points: Points, algorithm: str, fixed: Parameters, trials: list[Trial], seed: int) -> None:
+    """Move the choice to the best setting whose clusters come back in other samples, or else to the steadiest.
+
+    A score says how well clusters fit this sample, and the best often has a cut through one group that the next
+    sample puts elsewhere. Of settings with as many clusters, only the best is tried.
+    """
+    method = ALGORITHMS[algorithm]
+    ranked = [t for t in trials if t["clusters"] > 1 and not np.isnan(method.merit(t, fixed))]
+    ranked.sort(key=lambda t: (not t.get("is_chosen"), t["clusters"] < 3, -method.merit(t, fixed)))
+    best = {t["clusters"]: t for t in reversed(ranked)}
+    tried = []
+    for trial in [t for t in ranked if t is best[t["clusters"]]][:MAX_TRIED]:
+        model = fit_clustering(points, algorithm, {**trial["parameters"], **fixed}, seed=seed)
+        # Other draws than those of the published stability, which would flatter a setting that was chosen on them.
+        trial["stability"] = stability(model, points, seed + RESAMPLES, give_up_below=STABLE)
+        tried.append(trial)
+        if trial["stability"] >= STABLE:
+            break
+    for trial in trials if tried else ():
+        trial["is_chosen"] = trial is max(tried, key=lambda t: t["stability"])
 
 
 @dataclass(frozen=True)
@@ -115,7 +142,7 @@ def label_table(model: Model, points: Points) -> pd.DataFrame:
     return table
 
 
-def stability(model: Model, points: Points, seed: int = 0) -> float:
+def stability(model: Model, points: Points, seed: int = 0, give_up_below: float = -1) -> float:
     """The mean adjusted Rand index between the model's labels and those of fresh fits on resamples."""
     from sklearn.metrics import adjusted_rand_score
 
@@ -127,6 +154,8 @@ def stability(model: Model, points: Points, seed: int = 0) -> float:
         resample = points.take(arrays.bounded(len(points), size, draw))
         refit = fit_clustering(resample, model["algorithm"], parameters, seed=draw)
         scores.append(adjusted_rand_score(labels, assign(refit, points).labels))
+        if np.mean(scores) < give_up_below:
+            break
     return float(np.mean(scores))
 
 

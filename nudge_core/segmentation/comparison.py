@@ -1,17 +1,20 @@
 """The algorithms side by side, in one space and on the same customers (methods A and C)."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nudge_core.features.summary import CATEGORICAL_DEMOGRAPHICS
 from nudge_core.numeric.arrays import Array
-from nudge_core.numeric.threads import in_threads
 from nudge_core.segmentation import tuning
+from nudge_core.segmentation.clustering import one_thread
 from nudge_core.segmentation.space import numeric_columns, variable_group
 
 GROUPS = ("money", "shares", "demographics")
+MIN_STABILITY = 0.7
+MIN_LEAD = 0.02
 # What `auto` asks of peer groups before it looks at the silhouette.
 AUTO_NEEDS = "coverage >= 0.9 and clusters >= 3 and largest_share <= 0.7 and stability >= 0.6"
 
@@ -57,6 +60,20 @@ def variable_tests(features: pd.DataFrame, labels: Mapping[str, Array]) -> pd.Da
     return pd.DataFrame(rows, columns=columns)
 
 
+def _verdict(covered: Array, row: Mapping[str, Any]) -> str:
+    """Any cloud can be cut into tidy clusters. Real ones beat K-means on a normal cloud of the same shape."""
+    from sklearn.cluster import KMeans
+
+    if np.isnan(row["silhouette"]):
+        return "one_group"
+    if row["stability"] < MIN_STABILITY:
+        return "unstable"
+    spread = np.atleast_2d(np.cov(covered.T))
+    cloud = np.random.default_rng(0).multivariate_normal(covered.mean(axis=0), spread, min(len(covered), 1_000))
+    by_chance = tuning.silhouette(cloud, KMeans(row["clusters"], n_init=1, random_state=0).fit_predict(cloud))
+    return "distinct" if row["silhouette"] > by_chance + MIN_LEAD else "arbitrary"
+
+
 def compare_algorithms(
     values: Array,
     labels: Mapping[str, Array],
@@ -75,7 +92,7 @@ def compare_algorithms(
         found = labels[algorithm]
         shares = np.unique(found[found >= 0], return_counts=True)[1] / max(int((found >= 0).sum()), 1)
         on_common = tuning.quality(values[common], found[common])
-        row = {
+        row: dict[str, Any] = {
             "algorithm": algorithm,
             "clusters": len(shares),
             "coverage": (found >= 0).sum() / max(len(found), 1),
@@ -86,15 +103,15 @@ def compare_algorithms(
             "common_customers": int(common.sum()),
             **{f"{score}_common": value for score, value in on_common.items()},
         }
+        row["verdict"] = _verdict(values[found >= 0], row)
         if tests is not None:
             effects = tests[tests.algorithm == algorithm].groupby("variable_group").effect_size.mean()
             row |= {f"epsilon_squared_{group}": effects[group] for group in GROUPS}
             row["cramers_v"] = effects["categorical"]
         return row
 
-    import sklearn.metrics  # noqa: F401  (two threads must not import it at once)
-
-    return pd.DataFrame(in_threads(score, labels)).round(6)
+    with one_thread():
+        return pd.DataFrame(map(score, labels)).round(6)
 
 
 def choose_algorithm(comparison: pd.DataFrame) -> str:

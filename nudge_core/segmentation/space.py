@@ -26,6 +26,8 @@ WEIGHTS = {"mean": 1.0, "std": 0.2, "max": 0.2, "trend": 0.1}
 SHARE_WEIGHT = 4.0
 DEMOGRAPHIC_WEIGHTS = {"age": 1.0, "income": 0.7, "other": 0.3}
 MAX_DEVIATIONS = 6
+ROUGH_GROUPS = 5
+MIN_FOR_CONTRAST = 100
 
 
 def variable_group(column: str) -> str:
@@ -104,7 +106,7 @@ def fit_space(features: pd.DataFrame, scaling: Scaling = "default", variance: fl
         "centre": centre,
         "spread": spread,
     }
-    return {**model, **fit_pca(scale(model, features), variance)}
+    return {**model, **(fit_pca if scaling == "paper" else fit_contrast)(scale(model, features), variance)}
 
 
 def _weight(column: str) -> float:
@@ -145,6 +147,31 @@ def fit_pca(scaled: Array, variance: float) -> Model:
     return {"mean": mean, "axes": axes, "explained": explained}
 
 
+def fit_contrast(scaled: Array, variance: float) -> Model:
+    """Principal components, after shrinking the directions in which similar customers differ among themselves.
+
+    Size is in several features at once and varies widely within any kind of customer, as does use of the card. Left as
+    they are, such directions get cut at an arbitrary place, which moves at every refit.
+    """
+    from sklearn.cluster import KMeans
+
+    first = fit_pca(scaled, max(variance, 0.9))
+    values, axes = project(first, scaled), first["axes"]
+    if len(np.unique(values, axis=0)) < MIN_FOR_CONTRAST:
+        return fit_pca(scaled, variance)
+    shrinking = np.eye(len(axes))
+    for _ in range(2):  # the second round's groups are no longer cut by those directions
+        groups = KMeans(ROUGH_GROUPS, n_init=5, random_state=0).fit_predict((values @ shrinking).round(8))
+        within = values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
+        spreads, directions = np.linalg.eigh(within.T @ within / len(within))
+        shrinking = directions / np.sqrt(spreads + spreads.mean() / 2 + 1e-12)
+    second = fit_pca(values @ shrinking, variance)
+    axes = second["axes"] @ shrinking.T @ axes
+    # A component points where its largest loading does, as in PCA, and not as the eigenvectors happened to.
+    signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
+    return {**second, "mean": first["mean"], "axes": signs * axes}
+
+
 def project(model: Model, scaled: Array) -> Array:
     # Rounded, because the last bits of a matrix product depend on which rows come together.
     return ((scaled - model["mean"]) @ model["axes"].T).round(8)
@@ -167,3 +194,37 @@ def shapes(panel: Panel) -> Array:
     centred /= np.sqrt(arrays.mean(centred**2))[..., None] + 1e-9
     np.copyto(centred, 0, where=np.isnan(centred))
     return centred.transpose(0, 2, 1)
+
+
+def _paths(panel: Panel) -> Array:
+    """Revenue and expenses as logarithms, and the other amounts over the customer's size. Missing months are NaN."""
+    values, amounts = panel.values.copy(), len(AMOUNTS)
+    size = np.fmax(arrays.mean(panel["revenue"]), arrays.mean(panel["expenses"])).clip(0.01)[:, None, None]
+    values[:, :2] = np.log(np.maximum(values[:, :2], 0) + size / 2)
+    values[:, 2:amounts] = np.clip(values[:, 2:amounts] / size, -1, 1)
+    return values
+
+
+def fit_series(sample: Panel, scaling: Scaling) -> Model:
+    """What everyone does in a month is taken out, so that stored barycenters still fit when the window has moved on."""
+    if scaling == "paper":
+        return {"season": arrays.mean(shapes(sample), 0)}
+    paths = _paths(sample)
+    season = np.nan_to_num(arrays.mean(paths, 0))
+    spread = np.sqrt(np.nan_to_num(arrays.mean(arrays.mean((paths - season) ** 2), 0))) + 1e-9
+    is_minor = np.array(
+        [(v.endswith("_share") and v != "debt_share") or v == "card_expenses" for v in sample.variables]
+    )
+    return {"season": season, "weights": np.where(is_minor, 0.3, 1) / spread}
+
+
+def scale_series(model: Model, panel: Panel) -> Array:
+    """As (customers, months, variables).
+
+    By default a series keeps its level. In its own standard deviations, as the paper has it, a steady customer's series
+    is nothing but noise, and most customers are steady. A missing month sits at the customer's mean.
+    """
+    if "weights" not in model:
+        return shapes(panel) - model["season"]
+    paths = (_paths(panel) - model["season"]) * model["weights"][:, None]
+    return np.where(np.isnan(paths), np.nan_to_num(arrays.mean(paths))[..., None], paths).transpose(0, 2, 1)

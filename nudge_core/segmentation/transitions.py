@@ -1,4 +1,4 @@
-"""Movement between segments from one month to the next, and customers who are fading (method B)."""
+"""Movement between segments from one month to the next (method B)."""
 
 from datetime import date
 
@@ -6,11 +6,6 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.months import shift
-
-RECENT_MONTHS = 3
-MIN_EARLIER_MONTHS = 3
-FADING_FREQUENCY = 0.6
-FADING_BREADTH = 0.75
 
 
 def transitions(
@@ -52,25 +47,4 @@ def transition_matrix(con: sql.Connection, transitions: sql.Table) -> pa.Table:
         FROM transitions GROUP BY segmentation, from_state, to_state ORDER BY segmentation, from_state, to_state
         """,
         transitions=transitions,
-    )
-
-
-def momentum(con: sql.Connection, activity: sql.Table, month: date) -> pa.Table:
-    """For each customer who bought both lately and before: recent monthly frequency and breadth over earlier ones."""
-    recent = sql.literal(shift(month, 1 - RECENT_MONTHS))
-    return sql.query(
-        con,
-        f"""
-        WITH periods AS (
-            SELECT customer_id, date_diff('month', min(month), {recent}) AS earlier_months,
-                sum(frequency) FILTER (month >= {recent}) / sum(frequency) FILTER (month < {recent}) AS frequency,
-                sum(breadth) FILTER (month >= {recent}) / sum(breadth) FILTER (month < {recent}) AS breadth
-            FROM activity GROUP BY customer_id
-        )
-        SELECT customer_id, round(frequency * earlier_months / {RECENT_MONTHS}, 6) AS frequency_ratio,
-            round(breadth * earlier_months / {RECENT_MONTHS}, 6) AS breadth_ratio,
-            frequency_ratio <= {FADING_FREQUENCY} AND breadth_ratio <= {FADING_BREADTH} AS is_fading
-        FROM periods WHERE earlier_months >= {MIN_EARLIER_MONTHS} AND frequency IS NOT NULL
-        """,
-        activity=activity,
     )

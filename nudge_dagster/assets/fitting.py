@@ -50,6 +50,7 @@ def recluster(
     points: Callable[[Reader], Points],
     algorithm: str,
     fixed: Parameters,
+    must_be_stable: bool = False,
 ) -> Model:
     """Last month's clustering, or a new one as the plan says, started from last month's segments."""
     clustering = earlier.get("clustering", {})
@@ -59,7 +60,15 @@ def recluster(
         found = points(sample)
         found = replace(found, start=sample.segments_before(draft.asset, pd.Series(found.ids)))
         search = plan["step"] == Step.SEARCH
-        clustering = fit_clustering(found, algorithm, fixed, search=search, earlier=clustering, seed=draft.config.seed)
+        clustering = fit_clustering(
+            found,
+            algorithm,
+            fixed,
+            search=search,
+            must_be_stable=must_be_stable,
+            earlier=clustering,
+            seed=draft.config.seed,
+        )
     draft.save(trials=trial_table(clustering).assign(asset=draft.asset))
     for name, draw in clustering_plots(clustering, draft.config.taxonomy.series).items():
         draft.save_plot(name, draw, is_unchanged=plan["step"] == Step.ASSIGN)
@@ -101,6 +110,11 @@ def settled(shard: Reader, table: str, labels: pd.DataFrame, identity: Model, mi
 
 def names_of(profiles: pd.DataFrame) -> dict[int, str]:
     return dict(zip(profiles.segment, profiles.name, strict=True))
+
+
+def earlier_names(draft: Draft, table: str) -> dict[int, str]:
+    """Many traits are about equally marked, so naming afresh each month would make the names flicker."""
+    return names_of(draft.everyone.frame(table, 1)) if draft.everyone.has(table, 1) else {}
 
 
 def segment_sizes(draft: Draft, table: str) -> dict[int, int]:

@@ -1,6 +1,7 @@
 """Stored source rows to `rejected_rows`, `transactions` and `customers`."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import date
@@ -52,7 +53,10 @@ def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[tuple[int, int], lis
     """Choose the month's number of shards, and give each one's files."""
     source = draft.workspace.staging.month(draft.month)
     draft.workspace.staging.require_intact(source)
-    rows, customers = (sum(getattr(part.totals, n) for part in source.parts) for n in ("rows", "customers"))
+    by_feed = Counter[str]()  # feeds mostly have the same customers
+    for part in source.parts:
+        by_feed[part.feed.name] += part.totals.customers
+    rows, customers = sum(part.totals.rows for part in source.parts), max(by_feed.values(), default=0)
     draft.shards = shard_ranges(draft.config.scale.shards or shard_count(rows, customers))
     return source, split_by_shard(draft, "transactions", source.paths)
 

@@ -6,10 +6,9 @@ import numpy as np
 
 from nudge_core.errors import MissingInputError
 from nudge_core.months import label
-from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.reporting import model_plots, plots
-from nudge_core.segmentation import comparison, profiles, schedule, space
+from nudge_core.segmentation import comparison, naming, profiles, schedule, space
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import label_table, stability
@@ -63,22 +62,22 @@ def _feature_space(draft: Draft) -> Facts:
 def _labels(algorithm: str, draft: Draft) -> Facts:
     config, sample, earlier, asset = draft.config, draft.sample("features"), draft.earlier_model(), draft.asset
     plan, months = draft.model("feature_space")["plan"], draft.window()
-    # What everyone does in a month is taken out, so that stored barycenters still fit when the window has moved on.
-    season = (
-        arrays.mean(space.shapes(panel_of(sample, months, config.taxonomy.series)), 0) if algorithm == SERIES else 0
-    )
+    scaling, variables = config.segmentation.scaling, config.taxonomy.series
+    scaler = space.fit_series(panel_of(sample, months, variables), scaling) if algorithm == SERIES else {}
 
     def points(reader: Reader) -> Points:
         features = reader.frame("features")
         return Points(
             coordinates_of(reader),
-            features[space.categorical_columns(config.segmentation.scaling)].fillna("").to_numpy(str),
-            space.shapes(panel_of(reader, months, config.taxonomy.series)) - season if algorithm == SERIES else None,
+            features[space.categorical_columns(scaling)].fillna("").to_numpy(str),
+            space.scale_series(scaler, panel_of(reader, months, variables)) if scaler else None,
             features.customer_id.to_numpy(),
         )
 
     fixed = config.segmentation.parameters.get(algorithm, {})
-    clustering = fitting.recluster(draft, plan, earlier, sample, points, algorithm, fixed)
+    clustering = fitting.recluster(
+        draft, plan, earlier, sample, points, algorithm, fixed, must_be_stable=scaling != "paper"
+    )
     steadiness = earlier.get("stability", np.nan)
     if plan["step"] != Step.ASSIGN:
         steadiness = stability(clustering, points(sample), config.seed) if plan["window_is_full"] else np.nan
@@ -146,7 +145,8 @@ def _segment_profiles(draft: Draft) -> Facts:
     sizes = fitting.segment_sizes(draft, "segments")
     segments = sample.frame("segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, sizes)
-    named = profiles.name_by_traits(profile, measures, segments, profiles.peer_traits(draft.config.taxonomy))
+    traits, earlier = naming.peer_traits(draft.config.taxonomy), fitting.earlier_names(draft, "segment_profiles")
+    named = profiles.name_by_traits(profile, measures, segments, traits, earlier)
     draft.save(segment_profiles=named)
     names, title = "; ".join(named.name), "Peer groups on the first two components"
     draft.save_plot(

@@ -9,7 +9,7 @@ from nudge_core.features.fingerprints import commonest_shares, mix_width
 from nudge_core.features.rfm import rfm_scores, rfm_values
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.reporting import plots
-from nudge_core.segmentation import lifestyle, profiles, space, transitions
+from nudge_core.segmentation import fading, lifestyle, naming, profiles, space, transitions
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
 from nudge_core.segmentation.clustering import label_table
@@ -127,19 +127,22 @@ def _lifestyle_segments(draft: Draft) -> Facts:
     measures = profiles.lifestyle_measures(rows, sample.frame("features"))
     segments = sample.frame("lifestyle_segments").segment.to_numpy()
     profile = profiles.profile_segments(measures, segments, fitting.segment_sizes(draft, draft.asset))
-    names = draft.everyone.frame("lifestyle_profiles", 1) if facts["step"] == Step.ASSIGN else None
-    if names is not None and profile.segment.isin(names.segment).all():
-        # Many habits are about equally marked, so naming afresh each month would make the names flicker.
-        named = names[["segment", "name", "action"]].merge(profile)
-    else:
-        habits = commonest_shares(habits_of(sample), rows.customer_id, basis["mix"])
-        traits = profiles.lifestyle_traits(draft.config.taxonomy, habits.columns)
-        named = profiles.name_by_traits(profile, measures.join(habits), segments, traits)
+    habits = commonest_shares(habits_of(sample), rows.customer_id, basis["mix"])
+    traits = naming.lifestyle_traits(draft.config.taxonomy, habits.columns)
+    earlier = fitting.earlier_names(draft, "lifestyle_profiles")
+    named = profiles.name_by_traits(profile, measures.join(habits), segments, traits, earlier)
     return _describe(draft, "fingerprints", facts, named, lambda: lifestyle.lifestyle_values(rows, scaler))
 
 
 def _segment_transitions(draft: Draft) -> Facts:
     month, months, idle = draft.month, len(draft.window()), draft.config.segmentation.inactive_months
+    earlier = draft.earlier_model()
+    odds = earlier.get("fading", {})
+    plan = fitting.plan_side_fit(draft, earlier, None, draft.rows("customers"))
+    if plan["step"] != Step.ASSIGN:
+        history = draft.sample("customers").window("activity", len(draft.window(fading.HISTORY_MONTHS)))
+        odds = fading.fit_fading(draft.con, history.to_arrow_table(), month, draft.config.start_month)
+    draft.save_model({"plan": plan, "fading": odds})
 
     def make(shard: Reader) -> Tables:
         union = " UNION ALL ".join(
@@ -150,7 +153,7 @@ def _segment_transitions(draft: Draft) -> Facts:
         earlier, customers = shard.earlier("segment_transitions"), shard.table("customers")
         return {
             "segment_transitions": transitions.transitions(shard.con, members, customers, earlier, month, idle),
-            "momentum": transitions.momentum(shard.con, shard.window("activity", months), month),
+            "momentum": fading.momentum(shard.con, shard.window("activity", months), month, odds),
         }
 
     draft.save_shards(make)
@@ -192,9 +195,9 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 *map(Need, SEGMENTATIONS.values()),
                 Need("customers"),
                 Need("segment_profiles", 2),
-                Need("monthly_ledger", config.window_months),
+                Need("monthly_ledger", max(config.window_months, fading.HISTORY_MONTHS)),
                 Need("segment_transitions", back=1),
             ],
-            lambda *_: config.segmentation.inactive_months,
+            lambda _, month: fitting.side_settings(config, month, config.segmentation.inactive_months),
         ),
     ]

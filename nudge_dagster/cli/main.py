@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from nudge_core.errors import NudgeError
+from nudge_dagster.cli.backtest import backtest
 from nudge_dagster.cli.launch import COMMANDS
 from nudge_dagster.cli.options import config_option, month_option
 from nudge_dagster.cli.process import tune_process
@@ -33,7 +34,7 @@ def main(config: Path | None) -> None:
     os.umask(0o077)  # everything that nudge writes is about customers
 
 
-for command in COMMANDS:
+for command in (*COMMANDS, backtest):
     main.add_command(command)
 
 

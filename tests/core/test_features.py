@@ -15,7 +15,7 @@ from nudge_core.features.rfm import quintile, rfm
 from nudge_core.features.series import monthly_series
 from nudge_core.months import month_range
 from nudge_core.numeric import arrays
-from nudge_core.segmentation.transitions import momentum, transition_matrix, transitions
+from nudge_core.segmentation.transitions import transition_matrix, transitions
 from nudge_core.taxonomy import Taxonomy
 from tests.core.frames import typed
 
@@ -174,11 +174,3 @@ def test_transitions_have_new_and_inactive_states(con):
         *(["0", state, 1 / 3] for state in ("0", "1", "inactive")),
         ["new", "1", 1],
     ]
-
-
-def test_fading_needs_both_fewer_and_narrower_purchases(con):
-    months = month_range(date(2025, 1, 1), date(2025, 6, 1))
-    lately = {"fading": (4, 2), "fewer": (4, 5), "steady": (10, 5)}
-    rows = [(who, m, *(now if m.month > 3 else (10, 5))) for who, now in lately.items() for m in months]
-    found = momentum(con, pd.DataFrame(rows, columns=["customer_id", "month", "frequency", "breadth"]), months[-1])
-    assert [tuple(row.values()) for row in found.to_pylist() if row["is_fading"]] == [("fading", 0.4, 0.4, True)]

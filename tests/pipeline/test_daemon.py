@@ -17,9 +17,6 @@ def test_backfills_the_schedule_and_the_sensor_on_a_real_daemon(reference, proje
         job = {"partitionSetName": "monthly_alerts_partition_set", "repositorySelector": REPOSITORY}
         assert daemon.backfill([4, 3], selector=job) == ("COMPLETED_SUCCESS", [(3, True), (4, True)])
 
-        daemon.start("schedule", "monthly_schedule")
-        assert daemon.finished("dagster/schedule_name", 1) == [(5, True)]
-
         april = project / "transactions" / "2025-04.parquet"
         whole = april.read_bytes()
         april.write_bytes(whole[:-50])
@@ -27,6 +24,10 @@ def test_backfills_the_schedule_and_the_sensor_on_a_real_daemon(reference, proje
         assert daemon.finished("dagster/sensor_name", 1) == [(4, False)]
         assert daemon.red("transactions") == [("2025-04", "2025-04")]
         april.write_bytes(whole)
-        assert daemon.finished("dagster/sensor_name", 2) == [(4, False), (4, True)]
+        assert daemon.finished("dagster/sensor_name", 3) == [(4, False), (4, True), (5, True)]
         assert (daemon.red("transactions"), daemon.red("outbox")) == ([], [])
+
+        shutil.rmtree(project / "warehouse" / "months" / "2025-05")
+        daemon.start("schedule", "monthly_schedule")
+        assert daemon.finished("dagster/schedule_name", 1) == [(5, True)]
     assert contents(project) == contents(reference)

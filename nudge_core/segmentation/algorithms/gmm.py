@@ -49,4 +49,13 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     return trials
 
 
-GMM = Algorithm("gmm", "A Gaussian mixture", {"k": 7, **K_RANGE}, fit, costs, search, max_sample=5_000)
+GMM = Algorithm(
+    "gmm",
+    "A Gaussian mixture",
+    {"k": 7, **K_RANGE},
+    fit,
+    costs,
+    search,
+    max_sample=5_000,
+    merit=lambda trial, _: -trial["bic"],
+)

@@ -100,6 +100,10 @@ def _grid(options: dict[str, Any], fixed: Parameters) -> list[dict[str, Any]]:
     return [dict(zip(options, choice, strict=True)) for choice in product(*choices)]
 
 
+def merit(trial: Trial, fixed: Parameters) -> float:
+    return trial["dbcv"] if trial["trustworthiness"] > {**DEFAULTS, **fixed}["min_trustworthiness"] else np.nan
+
+
 def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     from sklearn.manifold import trustworthiness
 
@@ -113,11 +117,12 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
             scores = {**cluster_counts(fitted.labels_), "dbcv": dbcv(fitted), "trustworthiness": float(trust)}
             trials.append({"parameters": layout | density, **scores})
 
-    floor = {**DEFAULTS, **fixed}["min_trustworthiness"]
-    usable = [trial for trial in trials if trial["trustworthiness"] > floor and not np.isnan(trial["dbcv"])]
+    usable = [trial for trial in trials if not np.isnan(merit(trial, fixed))]
     best = max(usable, key=lambda t: t["dbcv"]) if usable else max(trials, key=lambda t: t["trustworthiness"])
     best["is_chosen"] = True
     return trials
 
 
-HDBSCAN = Algorithm("hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, max_sample=1_500, has_noise=True)
+HDBSCAN = Algorithm(
+    "hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, max_sample=1_500, has_noise=True, merit=merit
+)

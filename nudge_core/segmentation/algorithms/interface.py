@@ -42,6 +42,7 @@ class Algorithm:
     """`costs` gives a column for each cluster, and a last one for noise if `has_noise`. The lowest cost wins.
 
     `defaults` names every parameter, with the value that serves before the search. `search` gets the fixed ones.
+    `merit` ranks its trials, and is NaN for one that mustn't be chosen.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Algorithm:
     search: Callable[[Points, Parameters, int], list[Trial]]
     max_sample: int
     has_noise: bool = False
+    merit: Callable[[Trial, Parameters], float] = lambda trial, fixed: trial["silhouette"]
 
 
 K_RANGE = {"min_k": 2, "max_k": 10}
