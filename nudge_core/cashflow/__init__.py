@@ -1,0 +1,1 @@
+"""What is in each account, what will move it next month, and how low it will go."""
