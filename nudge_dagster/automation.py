@@ -18,9 +18,8 @@ from nudge_dagster.pipeline.plan import due_assets, last_month
 from nudge_dagster.pipeline.workspace import preview_workspace
 from nudge_dagster.run_order import BATCH
 from nudge_dagster.sources.catalog import catalog_path
-from nudge_dagster.sources.feeds import present_files
 from nudge_dagster.sources.files import find_files
-from nudge_dagster.sources.intake import signature
+from nudge_dagster.sources.origins import LocalFile, find_origins
 from nudge_dagster.storage.files import digest
 from nudge_dagster.storage.warehouse import Warehouse
 
@@ -47,17 +46,22 @@ def _requests(project: Project, prefix: Sequence[str], tags: dict[str, str], bef
     return requests
 
 
+def _signature(path: Path) -> list[int]:
+    return LocalFile(path).signature if path.exists() else []
+
+
 def _watched(project: Project) -> str:
     """Never the same again once a file has been touched, even if it is put back as it was."""
     config = project.config
-    paths = [project.path, *(path for _, path in present_files(project).values())]
-    paths += find_files(project.root, config.customers.path).values() if config.customers else []
-    named = [location for s in (*config.transactions, config.customers) if s for location in s.tables.values()]
+    sources = [source for source in (*config.transactions, config.customers) if source]
+    files = [(name, origin.signature) for source in sources for name, origin in find_origins(project, source).items()]
+    paths = [project.path]
+    named = [location for s in sources for location in s.tables.values()]
     paths += [project.root / location for location in (*named, *project.side_files)]
     paths += find_files(project.root, config.alerts.feedback).values() if config.alerts.feedback else []
     paths += sorted(project.records.rglob("[!.]*.*"))  # a delivery or a decision shows in the alerts and the report
     versions = [asset.version for asset in monthly_assets(config)]
-    return digest([(path, path.exists() and signature(path)) for path in paths], project.calendar[-1:], versions)
+    return digest(files, [(path, _signature(path)) for path in paths], project.calendar[-1:], versions)
 
 
 def build_schedule(
@@ -88,7 +92,7 @@ def build_sensor(path: Path, job: Any, prefix: Sequence[str], name: Callable[[st
         """The cursor moves only once nothing is left to do."""
         project = load_project(path)
         state, catalog = _watched(project), catalog_path(Warehouse(project.warehouse).sources)
-        seen = digest(state, catalog.exists() and signature(catalog))  # a withdrawal changes no source file
+        seen = digest(state, _signature(catalog))  # a withdrawal changes no source file
         if seen == context.cursor:
             return dg.SkipReason("No file has changed.")
         found = context.instance.get_run_records(dg.RunsFilter(tags={STATE: state})) if context.instance_ref else []

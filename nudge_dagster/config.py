@@ -25,6 +25,7 @@ from nudge_core.segmentation.settings import SegmentationSettings, SideSegmentat
 from nudge_core.settings import Month, Settings, explain_invalid, require_known
 from nudge_core.taxonomy import Taxonomy
 from nudge_dagster.delivery.settings import DeliverySettings
+from nudge_dagster.storage.destination import Destination
 
 
 class ReportSettings(Settings):
@@ -56,6 +57,7 @@ class Config(Zoned):
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
+    destination: Destination | None = None
     report: ReportSettings = Field(default_factory=ReportSettings)
     scale: ScaleSettings = Field(default_factory=ScaleSettings)
 

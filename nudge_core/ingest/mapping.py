@@ -38,12 +38,29 @@ class Expression(Settings):
     sql: str
 
 
+class Postgres(Settings):
+    """A table or a query. `url_variable` names the environment variable that holds the address and the password."""
+
+    url_variable: str
+    table: str | None = None
+    query: str | None = None
+    date_column: str | None = None
+    changed_column: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.table is None) == (self.query is None):
+            raise ValueError("give either table or query")
+        return self
+
+
 class Source(Settings):
     """Where a table's files are, and how to read them."""
 
     fields: ClassVar[tuple[str, ...]] = ()
 
-    path: str | tuple[str, ...]
+    path: str | tuple[str, ...] = ()
+    postgres: Postgres | None = None
     table: str | None = None
     tables: dict[str, str] = Field(default_factory=dict)
     query: str | None = None
@@ -52,8 +69,16 @@ class Source(Settings):
     date_format: str | None = None
     decimal_mark: Literal[".", ","] | None = None
 
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path
+
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
+        if not (self.patterns or self.postgres):
+            raise ValueError("path is required, or else postgres")
+        if self.postgres and "timestamp" in self.fields and not self.postgres.date_column:
+            raise ValueError("postgres.date_column is required, to read the rows month by month")
         require_known("column", self.columns, self.fields)
         try:
             codecs.lookup(self.encoding or "utf-8")

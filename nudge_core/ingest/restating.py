@@ -6,6 +6,7 @@ from nudge_core.ingest.totals import Totals
 
 # A month with under this share of the rows of a file's largest month only strays into that file.
 STRAY_SHARE = 0.2
+MIN_PURGED_ROWS = 5
 
 
 def _bulk(months: Mapping[str, Totals]) -> set[str]:
@@ -15,6 +16,11 @@ def _bulk(months: Mapping[str, Totals]) -> set[str]:
 
 def _end(months: Mapping[str, Totals]) -> tuple[str, int]:
     return max(((month, months[month].active_days[-1]) for month in _bulk(months)), default=("", 0))
+
+
+def is_purged(old: Totals, new: Totals) -> bool:
+    """Whether a table's month has lost its first days, as when the bank deletes rows of a certain age."""
+    return sum(old.days[: min(new.active_days, default=1) - 1]) >= MIN_PURGED_ROWS
 
 
 def restated_months(old: Mapping[str, Totals], new: Mapping[str, Totals]) -> set[str]:

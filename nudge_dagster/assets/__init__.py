@@ -4,6 +4,7 @@ from nudge_dagster.assets import (
     alerts,
     anomalies,
     enrichment,
+    export,
     features,
     ingest,
     recurring,
@@ -31,6 +32,7 @@ def monthly_assets(config: Config) -> list[MonthlyAsset]:
         reporting,
     )
     assets = {asset.name: asset for group in groups for asset in group.assets(config)}
+    assets |= {asset.name: asset for asset in export.assets(config, assets)}
     ordered: dict[str, MonthlyAsset] = {}
 
     def add(name: str) -> None:

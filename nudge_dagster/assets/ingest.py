@@ -125,7 +125,7 @@ def _customers(draft: Draft) -> Facts:
     # An id that lost its zeros hashes to another shard, so it is looked for among everyone.
     known = [table for table in (everyone.table("transactions"), everyone.earlier("customers")) if table is not None]
     respelled = respelled_attributes(draft.con, draft.con.sql(f"FROM {parquet_scan(files)}"), *known) if files else None
-    mapping = digest(draft.config.customers)
+    mapping = digest(draft.config.customers and draft.config.customers.model_dump(exclude={"postgres"}))
     # An undated file describes people as they are today, so a month keeps what it was first made with.
     stored = warehouse.entries(month).get("customers")
     is_frozen = stored and stored.facts["mapping"] == mapping and not digests_until(staging.customers, month)

@@ -11,6 +11,7 @@ from nudge_core.errors import ConfigError, NudgeError, SourceError
 from nudge_core.months import describe, label, month_range
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.instance import close_killed_runs
+from nudge_dagster.cli.progress import progress_bar
 from nudge_dagster.config import Project, load_project
 from nudge_dagster.pipeline.making import Maker
 from nudge_dagster.pipeline.plan import due_assets, last_month, with_dependants
@@ -69,11 +70,12 @@ def _make(maker: Maker, months: list[date], forced: list[date]) -> list[str]:
 
     workspace, failures = maker.workspace, dict[str, str]()
     _ = workspace.mapper  # an unreachable scheduler is named before any work
-    with open_jobs(workspace.project, maker) as jobs:
+    plan = {month: list(maker.assets) if month in forced else due_assets(maker.freshness, month) for month in months}
+    with open_jobs(workspace.project, maker) as jobs, progress_bar("Assets", sum(map(len, plan.values()))) as advance:
+        maker.on_made = advance
         for position, month in enumerate(months, start=1):
             held_back = with_dependants(maker.freshness, failures, is_strict=True)
-            due = list(maker.assets) if month in forced else due_assets(maker.freshness, month)
-            if keys := [dg.AssetKey(name) for name in due if name not in held_back]:
+            if keys := [dg.AssetKey(name) for name in plan[month] if name not in held_back]:
                 click.echo(f"Making {label(month)} ({position} of {len(months)})")
                 tags = {} if month in forced else {REUSE: "true"}
                 failures |= jobs.run(MAIN_JOB, tags=tags, partition_key=str(month), asset_selection=keys)

@@ -8,6 +8,7 @@ import click
 from nudge_core.months import describe
 from nudge_dagster.config import load_project
 from nudge_dagster.pipeline.workspace import open_workspace
+from nudge_dagster.storage.destination import replace_month
 
 
 def withdraw_file(config: Path | None, file: str) -> None:
@@ -18,6 +19,8 @@ def withdraw_file(config: Path | None, file: str) -> None:
         months = staging.withdraw(from_here if any(s.name == from_here for s in staging.transactions) else file)
         for month in months:
             if month not in staging.parts:
+                if project.config.destination:
+                    replace_month(project.config.destination, month, {})
                 for asset in warehouse.entries(month):
                     warehouse.publish(month, asset, None)
                 warehouse.report(month).unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """Making, checking and publishing one month of one asset."""
 
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -37,6 +37,7 @@ class Maker:
     def __init__(self, workspace: Workspace, assets: Sequence[MonthlyAsset]) -> None:
         self.workspace, self.warehouse, self.freshness = workspace, workspace.warehouse, Freshness(workspace, assets)
         self.assets = {asset.name: asset for asset in assets}
+        self.on_made: Callable[[], None] = lambda: None
         self._shared: dict[date, dict[object, object]] = {}
 
     def asset(self, name: str) -> MonthlyAsset:
@@ -70,6 +71,7 @@ class Maker:
                     self.warehouse.publish(month, dropped, None)  # an algorithm that is no longer configured
                 self.warehouse.publish(month, asset.name, entry)
                 self.freshness.record(asset.name, month, entry)
+                self.on_made()
         return Outcome(asset, month, entry, findings)
 
     def check(self, asset: MonthlyAsset, month: date) -> Outcome:

@@ -7,12 +7,13 @@ from nudge_core.errors import SourceError
 from nudge_core.ingest.mapping import Source, TransactionSource
 from nudge_core.ingest.status import meaning_of
 from nudge_dagster.config import Config, Project
+from nudge_dagster.sources import postgres, s3
 from nudge_dagster.sources.catalog import Staged
-from nudge_dagster.sources.files import find_files
+from nudge_dagster.sources.origins import Origin, find_origins
 from nudge_dagster.storage.files import digest
 
 # What these change is derived from the stored rows, or checked against them.
-NOT_READING = {"path", "name", "categories", "statuses", "decimals"}
+NOT_READING = {"path", "postgres", "name", "categories", "statuses", "decimals"}
 
 
 def reading_of(config: Config, source: Source) -> str:
@@ -24,23 +25,23 @@ def mapping_of(config: Config, feed: TransactionSource) -> str:
     return digest(reading_of(config, feed), feed.categories, config.taxonomy.categories)
 
 
-def present_files(project: Project) -> dict[str, tuple[TransactionSource, Path]]:
+def present_files(project: Project) -> dict[str, tuple[TransactionSource, Origin]]:
     """The files that the feeds name. A feed may have none: they can all be archived."""
-    found: dict[str, tuple[TransactionSource, Path]] = {}
+    found: dict[str, tuple[TransactionSource, Origin]] = {}
     for feed in project.config.transactions:
-        try:
-            own = find_files(project.root, feed.path)
-        except SourceError:
-            continue
-        for name, path in own.items():
+        for name, origin in find_origins(project, feed).items():
             if name in found:
                 raise SourceError(f"{name} is in the feeds {found[name][0].name!r} and {feed.name!r}; narrow a `path`.")
-            found[name] = feed, path
+            found[name] = feed, origin
     return found
 
 
 def _names(project: Project, feed: TransactionSource, name: str) -> bool:
-    for pattern in [feed.path] if isinstance(feed.path, str) else feed.path:
+    if name.startswith(postgres.SCHEME):
+        return name.startswith(f"{postgres.SCHEME}{feed.name}/")
+    if name.startswith(s3.SCHEME):
+        return any(s3.matches(pattern, name) for pattern in feed.patterns)
+    for pattern in feed.patterns:
         relative = os.path.relpath(project.root / Path(pattern).expanduser(), project.root)
         if PurePath(name).full_match(relative) or relative in (name, str(PurePath(name).parent)):
             return True

@@ -1,6 +1,5 @@
 """Bringing the catalog up to date with the files: reading what is new or changed, and keeping what is gone."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,11 +9,12 @@ from uuid import uuid4
 from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.mapping import Source, TransactionSource
-from nudge_core.ingest.restating import restated_months
+from nudge_core.ingest.restating import is_purged, restated_months
 from nudge_dagster.config import Project
 from nudge_dagster.sources.catalog import TRANSACTIONS, Staged
 from nudge_dagster.sources.feeds import reading_of
 from nudge_dagster.sources.month import derivation
+from nudge_dagster.sources.origins import LocalFile, Origin
 from nudge_dagster.sources.parsing import SourceFile
 from nudge_dagster.storage.files import digest
 from nudge_dagster.versions import logic_version
@@ -22,21 +22,9 @@ from nudge_dagster.versions import logic_version
 Elsewhere = Callable[[list[SourceFile]], list[Staged | None]]
 
 
-def signature(path: Path) -> list[int]:
-    """Changes whenever the file does. The change time catches a copy that kept the old size and date."""
-    if not path.is_file():
-        raise SourceError(f"There is no file {path}.")
-    stat = path.stat()
-    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-
-
-def _checksum(path: Path) -> str:
-    signature(path)
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise SourceError(f"{path} can't be read: {error.strerror}.") from None
+def _as_read(source: Source, origin: Origin) -> Source:
+    """A database's numbers come as text, but never with a decimal comma."""
+    return source.model_copy(update={"decimal_mark": source.decimal_mark or "."}) if origin.is_slice else source
 
 
 @dataclass
@@ -51,20 +39,22 @@ class Intake:
     progress: Callable[[str], None]
     elsewhere: Elsewhere
 
-    def take(self, kind: str, present: Mapping[str, tuple[Source, Path]]) -> list[Staged]:
+    def take(self, kind: str, present: Mapping[str, tuple[Source, Origin]]) -> list[Staged]:
         """Gives the versions that were read."""
         latest = {staged.name: staged for staged in self.catalog if staged.kind == kind}
         refresh = {id(source): self._refresh(source) for source in {id(s): s for s, _ in present.values()}.values()}
-        seen = {name: signature(path) for name, (_, path) in present.items()}
+        seen = {name: origin.signature for name, (_, origin) in present.items()}
         checksums = {
-            name: latest[name].checksum if name in latest and latest[name].signature == seen[name] else _checksum(path)
-            for name, (_, path) in present.items()
+            name: latest[name].checksum
+            if name in latest and latest[name].signature == seen[name]
+            else origin.checksum()
+            for name, (_, origin) in present.items()
         }
         own = [staged for staged in self.catalog if staged.kind == kind]
         left = [s for s in own if s is not latest[s.name] or checksums.get(s.name) != s.checksum]
         self.catalog[:] = [s for s in self.catalog if s not in left or (kind == TRANSACTIONS and s.months)]
         new = []
-        for name, (source, path) in present.items():
+        for name, (source, origin) in present.items():
             same = latest.get(name)
             if same is None or same in left:  # it may be a file that was renamed
                 same = next((s for s in left if s.checksum == checksums[name] and s.name != name and s.months), None)
@@ -81,10 +71,12 @@ class Intake:
             staged = Staged(uuid4().hex, kind, name, "", version, seen[name], checksums[name], *wanted)
             if isinstance(source, TransactionSource):
                 staged.feed, staged.derived = source.name, derivation(self.project.config, source)
-            new.append((SourceFile(self.project, source, path, self.target / staged.id, staged), same))
+            new.append(
+                (SourceFile(self.project, _as_read(source, origin), origin, self.target / staged.id, staged), same)
+            )
         read = self._read([file for file, _ in new])
-        for staged, (_, same) in zip(read, new, strict=True):
-            self._add(staged, same)
+        for staged, (file, same) in zip(read, new, strict=True):
+            self._add(staged, same, file.origin.is_slice)
         for staged in left:
             if staged.is_present and staged.name not in present and staged in self.catalog:
                 self.progress(f"{staged.name} is gone, and its rows are kept. `nudge withdraw` would remove them.")
@@ -92,7 +84,7 @@ class Intake:
         return read
 
     def _refresh(self, source: Source) -> str:
-        joined = [_checksum(self.project.root / location) for location in source.tables.values()]
+        joined = [LocalFile(self.project.root / location).checksum() for location in source.tables.values()]
         return digest(logic_version(SourceFile), joined, source.model_dump(include={"statuses", "decimals"}))
 
     def _read(self, files: list[SourceFile]) -> list[Staged]:
@@ -101,13 +93,13 @@ class Intake:
             if staged is None:
                 self.progress(f"Reading {file.staged.name}")
                 staged = file.stage(self.con)
-            if signature(file.path) != staged.signature:
+            if file.origin.signature != staged.signature:
                 shutil.rmtree(file.folder, ignore_errors=True)
                 raise SourceError(f"{staged.name} changed while it was read. Run again once it is whole.")
             read.append(staged)
         return read
 
-    def _add(self, staged: Staged, same: Staged | None) -> None:
+    def _add(self, staged: Staged, same: Staged | None, is_slice: bool) -> None:
         """`same` is an earlier reading of the same bytes. It goes, unless this one failed."""
         if same is not None:
             staged.restates = same.restates
@@ -118,6 +110,10 @@ class Intake:
             if (earlier.kind, earlier.name) == (staged.kind, staged.name) and not staged.error:
                 if earlier.checksum == staged.checksum:
                     staged.restates = {**staged.restates, earlier.id: list(earlier.months)}
+                elif is_slice:
+                    both = earlier.months.keys() & staged.months.keys()
+                    purged = {key for key in both if is_purged(earlier.months[key], staged.months[key])}
+                    staged.restates = {**staged.restates, earlier.id: sorted(earlier.months.keys() - purged)}
                 elif months := restated_months(earlier.months, staged.months):
                     staged.restates = {**staged.restates, earlier.id: sorted(months)}
         self.catalog.append(staged)

@@ -12,13 +12,14 @@ import pyarrow.parquet as pq
 from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.customers import type_customers
-from nudge_core.ingest.mapping import ATTRIBUTES, Source, TransactionSource, proposed_mapping
+from nudge_core.ingest.mapping import ATTRIBUTES, CustomerSource, Source, TransactionSource, proposed_mapping
 from nudge_core.ingest.totals import Totals, month_totals
 from nudge_core.ingest.transactions import type_transactions
 from nudge_core.months import label
 from nudge_dagster.config import Project
 from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
 from nudge_dagster.sources.files import open_source, reading
+from nudge_dagster.sources.origins import Origin
 from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.files import parquet_scan
 from nudge_dagster.storage.warehouse import StoredFile
@@ -30,7 +31,7 @@ class SourceFile:
 
     project: Project
     source: Source
-    path: Path
+    origin: Origin
     folder: Path
     staged: Staged
 
@@ -38,12 +39,13 @@ class SourceFile:
         shutil.rmtree(self.folder, ignore_errors=True)  # a lost worker's attempt
         self.folder.mkdir(parents=True)
         parse = _parse_transactions if isinstance(self.source, TransactionSource) else _parse_customers
-        try:
-            with reading(self.staged.name), sql.cursor(con) as own:
-                staged = parse(own, self)
-        except SourceError as error:
-            shutil.rmtree(self.folder)
-            return replace(self.staged, error=str(error))
+        with self.origin.fetched(self.folder.parent) as path:  # a failure to fetch says nothing about the file
+            try:
+                with reading(self.staged.name), sql.cursor(con) as own:
+                    staged = parse(own, self, path)
+            except SourceError as error:
+                shutil.rmtree(self.folder)
+                return replace(self.staged, error=str(error))
         # After the digests are taken, so that erasing someone doesn't make the whole history look changed.
         return without_erased(con, self.folder, listed(self.folder, staged), ErasureList(self.project.records))
 
@@ -88,11 +90,11 @@ def write_rows(con: sql.Connection, folder: Path, text: str, only: str | None, *
     return parquet_scan(files) if files else None
 
 
-def _parse_transactions(con: sql.Connection, file: SourceFile) -> Staged:
+def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> Staged:
     """Every row of the file ends up in one month, with a reason if it isn't a transaction."""
     config, source = file.project.config, file.source
     assert isinstance(source, TransactionSource)
-    table, queried = open_source(con, file.project.root, file.path, source)
+    table, queried = open_source(con, file.project.root, path, source)
     typed = type_transactions(con, queried, source, config.taxonomy, config.timezone)
     tables = {"typed": typed.rows, "malformed": pa.table({"source_row": pa.array(table.malformed, pa.int64())})}
     parts = ["SELECT * FROM typed", "SELECT source_row, 'malformed_row' AS reason FROM malformed"]
@@ -144,10 +146,10 @@ def _months_cut_short(con: sql.Connection, scan: str) -> list[str]:
     return [label(month) for month, _, _ in (spans[-1:] if is_ordered else spans)]
 
 
-def _parse_customers(con: sql.Connection, file: SourceFile) -> Staged:
-    source = file.project.config.customers
-    assert source is not None
-    table, queried = open_source(con, file.project.root, file.path, source)
+def _parse_customers(con: sql.Connection, file: SourceFile, path: Path) -> Staged:
+    source = file.source
+    assert isinstance(source, CustomerSource)
+    table, queried = open_source(con, file.project.root, path, source)
     table.require_well_formed()
     typed = type_customers(con, queried, source)
     scan = write_rows(con, file.folder, "FROM typed", "rows.parquet", typed=typed.rows)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -10,14 +10,15 @@ from pathlib import Path
 
 from nudge_core import sql
 from nudge_core.errors import SourceError, WarehouseError
+from nudge_core.ingest.mapping import Source
 from nudge_core.months import label, parse_month
 from nudge_dagster.config import Project
 from nudge_dagster.sources import adoption
 from nudge_dagster.sources.catalog import CUSTOMERS, NO_MONTH, TRANSACTIONS, Staged, read_catalog, write_catalog
 from nudge_dagster.sources.feeds import feed_of, is_outdated, mapping_of, present_files
-from nudge_dagster.sources.files import find_files
 from nudge_dagster.sources.intake import Elsewhere, Intake
 from nudge_dagster.sources.month import Part, SourceMonth, derivation
+from nudge_dagster.sources.origins import find_origins
 from nudge_dagster.sources.parsing import without_erased
 from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.warehouse import Warehouse
@@ -28,6 +29,11 @@ MAX_NAMED = 10
 def month_in_name(name: str) -> date | None:
     named = re.search(r"(?<!\d)((?:19|20)\d\d)[-_]?(0[1-9]|1[0-2])(?!\d)", Path(name).stem)
     return date(int(named[1]), int(named[2]), 1) if named else None
+
+
+def _nothing_in(project: Project, sources: Sequence[Source]) -> SourceError:
+    patterns = " or ".join(repr(pattern) for source in sources for pattern in source.patterns)
+    return SourceError(f"No file matches {patterns} in {project.root}." if patterns else "The database has no rows.")
 
 
 @dataclass
@@ -86,8 +92,7 @@ class Staging:
         self._save()
         own = [staged for staged in self.catalog if staged.kind == TRANSACTIONS]
         if not own:
-            patterns = " or ".join(repr(feed.path) for feed in self.project.config.transactions)
-            raise SourceError(f"No file matches {patterns} in {self.project.root}.")
+            raise _nothing_in(self.project, self.project.config.transactions)
         return [staged for staged in own if not staged.is_withdrawn]
 
     def _adopt(self, read: list[Staged]) -> None:
@@ -100,8 +105,10 @@ class Staging:
     def customers(self) -> list[Staged]:
         """These describe people as they are, so only the files that are there count."""
         source, _ = self.project.config.customers, self.transactions  # which writes the first catalog
-        found = find_files(self.project.root, source.path) if source else {}
-        self._intake().take(CUSTOMERS, {name: (source, path) for name, path in found.items() if source})
+        found = find_origins(self.project, source) if source else {}
+        if source and not found:
+            raise _nothing_in(self.project, [source])
+        self._intake().take(CUSTOMERS, {name: (source, origin) for name, origin in found.items() if source})
         self._save()
         files = sorted((staged for staged in self.catalog if staged.kind == CUSTOMERS), key=lambda staged: staged.name)
         for file in files:

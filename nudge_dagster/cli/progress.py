@@ -1,0 +1,18 @@
+"""A bar with the time left on a terminal. In a log, the commands' plain lines are all there is."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """Gives what to call after each of the `total` steps."""
+    if not sys.stdout.isatty():
+        yield lambda: None
+        return
+    from rich.progress import Progress
+
+    with Progress(transient=True, speed_estimate_period=600) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda: bar.advance(task)
