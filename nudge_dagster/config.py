@@ -16,6 +16,7 @@ from nudge_core.alerts.rules import Rule, load_rules
 from nudge_core.alerts.settings import AlertSettings
 from nudge_core.anomalies.detectors import AnomalySettings
 from nudge_core.anomalies.review import ReviewSettings
+from nudge_core.cashflow.settings import CashflowSettings
 from nudge_core.enrichment.settings import EnrichmentSettings
 from nudge_core.errors import ConfigError
 from nudge_core.ingest.feed import FeedSettings
@@ -55,6 +56,7 @@ class Config(Zoned):
     lifestyle: SideSegmentation = Field(default_factory=SideSegmentation)
     anomalies: AnomalySettings = Field(default_factory=AnomalySettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
+    cashflow: CashflowSettings = Field(default_factory=CashflowSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     delivery: DeliverySettings = Field(default_factory=DeliverySettings)
     destination: Destination | None = None

@@ -3,6 +3,7 @@
 from nudge_dagster.assets import (
     alerts,
     anomalies,
+    cashflow,
     enrichment,
     export,
     features,
@@ -28,6 +29,7 @@ def monthly_assets(config: Config) -> list[MonthlyAsset]:
         side_segments,
         review,
         anomalies,
+        cashflow,
         alerts,
         reporting,
     )

@@ -21,6 +21,7 @@ from nudge_dagster.storage.warehouse import Warehouse
 SKIPPED_WITHOUT = {
     "merchant": "recurring payments and duplicate charges",
     "instrument": "the card rules",
+    "balance": "balances, upcoming payments and the cash forecast",
 }
 
 
