@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from nudge_core.alerts.settings import AlertSettings
-from nudge_core.anomalies.peers import GAMBLING
+from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.settings import Settings, explain_invalid, require_known, unknown
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 

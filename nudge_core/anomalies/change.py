@@ -13,13 +13,15 @@ import numpy as np
 from nudge_core.anomalies import baseline
 from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, SIGNED, Baseline, centre_and_variance, logs
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
-from nudge_core.anomalies.peers import GAMBLING, Budgets
+from nudge_core.anomalies.peers import Budgets
+from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 
 # Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
 PLAIN_PERIOD = 3
+MIN_SPREAD_SHARE = 0.35
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 # One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
 SEEN_AT_ONCE = ("revenue", GAMBLING)
@@ -51,6 +53,16 @@ def _since_it_began(past: Array) -> Array:
     has_begun = np.logical_or.accumulate(np.abs(past) > 0, axis=-1)
     is_settled = (has_begun.sum(axis=-1) >= MIN_PAST_MONTHS) & ~(has_begun & (past == 0)).any(axis=-1)
     return has_begun | ~is_settled[..., None]
+
+
+def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
+    """A repair paid in two parts, or a trip over a month's end, is in one week of each month. A habit is in all."""
+
+    def rise(values: Array) -> Array:
+        past, recent = _split(sign * values, period)
+        return arrays.mean(recent) - arrays.median(past)
+
+    return customers.among("revenue") | (rise(customers.spread) >= MIN_SPREAD_SHARE * rise(customers.amounts))
 
 
 def measure_change(customers: Budgets, reference: Baseline, negligible: float) -> dict[str, Array]:
@@ -94,7 +106,8 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
     best, clearest = periods[PLAIN_PERIOD], np.ones(least.shape)
     for period, found in periods.items():
         is_clearer = (found["change_z"] > clearest) & (found["least_change"] > 0) & (found["past_months"] >= period)
-        is_clearer &= customers.among(*SEEN_AT_ONCE) | (period > 1)
+        if period < PLAIN_PERIOD:
+            is_clearer &= (customers.among(*SEEN_AT_ONCE) | (period > 1)) & _is_spread(customers, sign, period)
         best = {key: np.where(is_clearer, found[key], best[key]) for key in best}
         clearest = np.where(is_clearer, found["change_z"], clearest)
     return best
@@ -125,11 +138,13 @@ def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
 
 def backwards(customers: Budgets, season: Array) -> Budgets:
     """Each customer's own months in reverse order, without the season."""
-    routine = customers.routine / season
-    length = routine.shape[-1]
-    first = np.argmax(~np.isnan(routine[:, 1]), axis=-1)[:, None]
+    length, first = customers.amounts.shape[-1], np.argmax(~np.isnan(customers["expenses"]), axis=-1)[:, None]
     steps = np.where(np.arange(length) < first, np.arange(length), length - 1 + first - np.arange(length))
-    return replace(customers, routine=np.take_along_axis(routine, steps[:, None], axis=-1))
+    amounts, routine, spread = (
+        np.take_along_axis(values / season, steps[:, None], axis=-1)
+        for values in (customers.amounts, customers.routine, customers.spread)
+    )
+    return replace(customers, amounts=amounts, routine=routine, spread=spread)
 
 
 def fit_thresholds(sample: Budgets, reference: Baseline, budget: float, negligible: float) -> Array:

@@ -155,7 +155,9 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
 
     has_it = np.nansum(sample.routine, axis=-1) > 0
     has_it |= np.isin(sample.variables, optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
-    high_least = arrays.quantile(np.where(has_it, _least(sample), np.nan), 0.9, axis=0)
+    # Where few have a category, those in trouble can be the top tenth. The top fifth then bounds it.
+    least = np.where(has_it, _least(sample), np.nan)
+    high_least = np.minimum(arrays.quantile(least, 0.9, axis=0), 2 * arrays.quantile(least, 0.8, axis=0))
     high_least = np.where(has_it.sum(axis=0) >= MIN_PEERS_WITH_IT, high_least, np.nan)
 
     def fit_group(peers: Budgets, _: Model) -> Judge:

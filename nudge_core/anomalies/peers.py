@@ -1,13 +1,13 @@
 """Who each customer is compared with, and the amounts that are compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 
 from nudge_core import sql
-from nudge_core.features.budget_parts import part_columns, routine_variables
+from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_variables
 from nudge_core.features.series import Panel, build_panel
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -17,8 +17,7 @@ EVERYONE = -1
 # Interest on a balance is not an income to judge spending by.
 MIN_INCOME_TO_SPENDING = 0.25
 RECURRING_MONTHS = 3
-ABOUT_EQUAL = 0.8
-GAMBLING = "gambling_spend"
+ORDINARY_WEEKS = 1.5
 # Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
 CUSHION = 0.1
 
@@ -73,13 +72,14 @@ class Budgets:
     """Customers by variables by months: the five amounts, spending by category, and by default gambling.
 
     `amounts` are as the statement has them. `routine` is what a warning may rest on: paced income, and spending
-    without one-offs or anything protected. `scale` is what an amount is material against: mean income, or mean
-    spending where there is no income.
+    without one-offs or anything protected. `spread` is that without each month's heaviest week. `scale` is what an
+    amount is material against: mean income, or mean spending where there is no income.
     """
 
     variables: tuple[str, ...]
     amounts: Array
     routine: Array
+    spread: Array
     scale: Array
     has_income: Array
     stated_income: Array
@@ -95,7 +95,7 @@ class Budgets:
         return np.isin(self.variables, variables)
 
     def take(self, rows: Array) -> Budgets:
-        parts = (self.amounts, self.routine, self.scale, self.has_income, self.stated_income)
+        parts = (self.amounts, self.routine, self.spread, self.scale, self.has_income, self.stated_income)
         return Budgets(self.variables, *(part[rows] for part in parts))
 
     @property
@@ -108,23 +108,23 @@ class Budgets:
         return np.maximum(self.amounts[:, len(AMOUNTS) : -1 if GAMBLING in self.variables else None], 0)
 
 
-def one_offs(largest: Array) -> Array:
-    """How far each month's largest purchase is above a size that recurs: in three months, or about equal in two
-    running. What comes back is a habit, and stays."""
-    largest = np.nan_to_num(largest)
-    low, high = np.minimum(largest[:, 1:], largest[:, :-1]), np.maximum(largest[:, 1:], largest[:, :-1])
-    again = np.where(low >= ABOUT_EQUAL * high, low, 0).max(axis=1, initial=0, keepdims=True)
-    recurring = np.sort(largest)[:, -RECURRING_MONTHS:][:, :1]
-    return np.maximum(largest - np.maximum(recurring, again), 0)
+def one_offs(top_week: Array, next_week: Array) -> Array:
+    """How far each month's heaviest week stands well above both the next and a size that has come in three months.
+
+    A fridge or a holiday falls in one week. What is spread over the month, or comes back, is a habit, and stays.
+    """
+    top_week = np.nan_to_num(top_week)
+    recurring = np.sort(top_week)[:, -RECURRING_MONTHS:][:, :1]
+    return np.maximum(top_week - ORDINARY_WEEKS * np.maximum(recurring, np.nan_to_num(next_week)), 0)
 
 
-def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy) -> Array:
+def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]) -> Array:
+    """`less` gives what to leave out of a month, from its two heaviest weeks."""
     own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
-    # A loan's one payment a month is no one-off.
-    own |= {name: values - one_offs(panel[f"{name}_largest"]) for name, values in own.items() if name != "debt"}
+    for variable in own.keys() - {"debt"}:  # a loan's one payment a month is no one-off
+        own[variable] = own[variable] - less(panel[f"{variable}_top_week"], panel[f"{variable}_next_week"])
     revenue, expenses = panel["paced_income"], np.sum([own[c] for c in taxonomy.spending if c in own], axis=0)
-    own |= {"revenue": revenue, "expenses": expenses, "result": revenue - expenses}
-    own |= {variable: panel[variable] for variable in ("investments", GAMBLING)}
+    own |= {"revenue": revenue, "expenses": expenses, "result": revenue - expenses, "investments": panel["investments"]}
     own |= {category: panel[f"{category}_spent"] for category in taxonomy.spending if category not in own}
     return np.stack([own[variable] for variable in variables], axis=1)
 
@@ -144,16 +144,17 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_sc
     """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
     variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
     amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
-    routine = _routine(panel, variables, taxonomy)
+    routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]
-        amounts, routine = np.where(unusable, np.nan, amounts), np.where(unusable, np.nan, routine)
+        amounts, routine, spread = (np.where(unusable, np.nan, values) for values in (amounts, routine, spread))
     revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
     has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
     return Budgets(
         variables=variables,
         amounts=amounts,
         routine=routine,
+        spread=spread,
         scale=np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)),
         has_income=has_income,
         stated_income=panel.customers.income.to_numpy(dtype=float),

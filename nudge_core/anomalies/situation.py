@@ -14,6 +14,7 @@ LOAN_MONTHS = 6
 MIN_DEBT_STEP = 0.015
 MIN_CATEGORY_LEVEL = 0.02
 MIN_BILLS = 0.05
+MIN_TOP_UP = 0.6
 MIN_UNPAID_SHARE = 0.1
 
 
@@ -36,7 +37,7 @@ def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
     lost = before(pay) - pay[:, -1]
     have_left = (before(bills) > MIN_BILLS * own.scale) & (bills[:, -1] < before(bills) / 3)
     has_faded = spent[:, -1] < before(spent) / 3
-    is_topped_up = sent[:, -1] - before(sent) > np.minimum(lost, spent[:, -1]) / 2
+    is_topped_up = (pay[:, -1] < full / 10) & (sent[:, -1] - before(sent) > MIN_TOP_UP * lost)
     return (pay[:, -1] < full / 2) & (have_left | has_faded | is_topped_up)
 
 

@@ -24,6 +24,7 @@ TROUBLES: dict[str, tuple[int | None, float, float]] = {
     "gambling_rise": (3, 0.05, 0.2),
 }
 LONGEST_MONTHS = 6
+DAYS = (3, 10, 18, 25)  # what is added comes in weekly parts
 
 
 def plan_troubles(
@@ -75,11 +76,11 @@ def plant(con: sql.Connection, transactions: pa.Table, truth: pd.DataFrame, mont
                 THEN round(amount * size, 2)::DECIMAL(18, 6) ELSE amount::DECIMAL(18, 6) END AS amount)
         FROM transactions AS t LEFT JOIN troubles USING (customer_id)
         UNION ALL BY NAME
-        SELECT customer_id, {sql.literal(month)} + INTERVAL 14 DAY AS "timestamp", category, 'account' AS instrument,
+        SELECT customer_id, {sql.literal(month)} + to_days(day) AS "timestamp", category, 'account' AS instrument,
             if(role = 'gambling_rise', 'gambling', NULL) AS subcategory, false AS is_instalment, false AS is_reversed,
-            round(-size * scale * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1), 2)
-                ::DECIMAL(18, 6) AS amount
-        FROM troubles SEMI JOIN transactions USING (customer_id) WHERE category NOTNULL
+            round(-size * scale * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1)
+                / {len(DAYS)}, 2)::DECIMAL(18, 6) AS amount
+        FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}) AS days(day) WHERE category NOTNULL
         """,
         transactions=transactions,
         truth=truth,

@@ -18,10 +18,11 @@ NONE_EARLIER = "SELECT '' AS customer_id, '' AS merchant, current_date AS streak
 MAX_SLACK_DAYS = 4
 # What is paid in person, or in varying sums, may be regular by chance for a while.
 CHARGES_TO_BE_SURE = 6
+LIST_CENTS = (0, 50, 90, 95, 99)
 BILLS = ("home", "communication", "debt", "card_payment")
 NEVER_SUBSCRIPTIONS = (
     *("fuel", "rent", "tax", "loan", "cash", "giving", "funeral", "gambling", "bank_fee", "interest", "utilities"),
-    *("fares", "card_bill", "person", "savings", "own_account"),
+    *("insurance", "fares", "card_bill", "person", "savings", "own_account"),
 )
 
 
@@ -44,13 +45,16 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                 -- Two charges are all that a year gives. A shop visited again after a year is seldom to the day.
                 WHEN cadence IN ('half_yearly', 'yearly') THEN is_alone AND (
                     is_sold_as_plan OR charges > 2 OR price_changes = 0 OR subcategory IN ('insurance', 'tax')
-                    OR cadence = 'yearly' AND slack_days < 1)
+                    OR cadence = 'yearly' AND slack_days < 1 AND (100 * price) % 100 IN {LIST_CENTS} AND NOT EXISTS (
+                        FROM history AS other WHERE other.customer_id = live.customer_id
+                            AND other.merchant = live.merchant AND other.streak_start <> live.streak_start))
                 WHEN is_instalment THEN true
                 WHEN is_sold_as_plan AND cadence = 'monthly' AND charges_at_price = 2 THEN is_punctual
                 WHEN cadence = 'weekly' THEN charges > {CHARGES_TO_CONFIRM} AND (is_fixed OR is_sold_as_plan)
                 WHEN is_fixed THEN true
                 ELSE is_punctual AND charges >= if(
-                    is_sold_as_plan OR is_steady OR category IN {BILLS} AND is_alone AND NOT is_in_store,
+                    is_sold_as_plan OR is_steady AND is_foreign
+                        OR category IN {BILLS} AND is_alone AND NOT is_in_store,
                     {CHARGES_TO_CONFIRM}, {CHARGES_TO_BE_SURE})
             END
         ),
@@ -73,10 +77,9 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                     AND category NOT IN ('debt', 'fees_taxes', 'investment', 'transfer', 'card_payment')
                     AND coalesce(subcategory, '') NOT IN {NEVER_SUBSCRIPTIONS}
                     AND (is_sold_as_plan OR NOT is_in_store)
-                    AND (is_fixed OR previous_price NOTNULL OR is_sold_as_plan AND steady_charges > 1
-                        -- A foreign price that moves with the rate, charged on the very day.
-                        OR is_steady AND steady_charges = charges AND slack_days < 2.5
-                            AND category NOT IN ('food', 'home', 'transport')),
+                    AND (is_fixed OR previous_price NOTNULL OR cadence = 'yearly' AND price_changes = 0
+                        -- A foreign price moves with the rate.
+                        OR is_sold_as_plan AND steady_charges > 1 OR is_steady AND is_foreign),
                 false) AS is_subscription,
                 if(cadence = 'monthly' AND charges > 2 AND mean_gap BETWEEN {four_weekly.low} AND {four_weekly.high},
                     'four_weekly', cadence) AS fine_cadence

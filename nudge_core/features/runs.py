@@ -26,10 +26,11 @@ EVERYDAY = ("groceries", "dining", "food_delivery", "fuel", "fares", "cash", "go
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""
+IS_FOREIGN = r"""coalesce(country <> home_country OR regexp_matches(description, '\b(USD|EUR|GBP|US\$)'), false)"""
 # What a run takes from its latest charge.
 DETAILS = (
     *("customer_id", "merchant", "category", "subcategory", "account_id", "instrument"),
-    *("is_instalment", "instalment", "instalments", "is_sold_as_plan", "is_in_store"),
+    *("is_instalment", "instalment", "instalments", "is_sold_as_plan", "is_foreign", "is_in_store"),
 )
 # A standing order may have no merchant, and then goes by its category.
 PAYEE = "hash(customer_id, coalesce(merchant, category))"
@@ -48,11 +49,17 @@ def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
     return sql.query(
         con,
         f"""
+        WITH homes AS (
+            SELECT customer_id, arg_max(country, (payments, country)) AS home_country FROM (
+                SELECT customer_id, country, count(*) AS payments FROM transactions WHERE country NOTNULL GROUP BY ALL
+            ) GROUP BY customer_id
+        )
         SELECT customer_id, merchant, category, subcategory, {PAYEE} AS payee, (-amount)::DECIMAL(18, 6) AS price,
             hash(payee, price) AS key, "timestamp"::DATE AS day, coalesce(account_id, feed) AS account_id, instrument,
             is_instalment, instalment::INTEGER AS instalment, instalments::INTEGER AS instalments,
-            {SOLD_AS_PLAN} AS is_sold_as_plan, channel IS NOT DISTINCT FROM 'in_store' AS is_in_store
-        FROM transactions
+            {SOLD_AS_PLAN} AS is_sold_as_plan, {IS_FOREIGN} AS is_foreign,
+            channel IS NOT DISTINCT FROM 'in_store' AS is_in_store
+        FROM transactions LEFT JOIN homes USING (customer_id)
         WHERE amount < 0 AND category <> 'income' AND NOT is_reversed
             AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
             AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)

@@ -40,7 +40,8 @@ QUIET = {
     "one_off": {"leisure": lately(-6000, 1)},
     "two_big_card_purchases": {"food": [0] * 9 + [-3000, 0, -4000]},
     "only_borrower": {"debt": [-700] * 12, "income": [700] * 12},
-    "a_holiday": {"leisure": [0] * 10 + [-1500, -400]},
+    "paid_in_two_parts": {"leisure": lately(-900, 2)},
+    "one_dear_month": {"leisure": lately(-2000, 1)},
     "own_transfers": {"transfer": lately(-20_000)},
     "in_hospital": {"health": lately(-1500)},
     "spends_less": {"food": lately(600)},
@@ -51,6 +52,7 @@ QUIET = {
     "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
     "surplus": {"income": [1500] * 12},
 }
+AT_ONCE = ("one_off", "two_big_card_purchases", "paid_in_two_parts")
 FACTS = [
     *(("subscriber", f"2025-{month}-05", -29.9, "leisure", "Stream\nCo") for month in (10, 11, 12)),
     *(("price_rise", f"2025-{m:02d}-05", -50 if m < 12 else -60, "communication", "Phone") for m in range(1, 13)),
@@ -83,7 +85,12 @@ def transactions():
                     )
                 )
             extra = {"leisure": lately(-2000)} if who == "newcomer" else extras.get(who, {})
-            rows += [(who, f"2025-{month:02d}-11", by[month - 1], category, None) for category, by in extra.items()]
+            days = (11,) if who in AT_ONCE else (4, 11, 19, 26)
+            rows += [
+                (who, f"2025-{month:02d}-{day:02d}", by[month - 1] / len(days), category, None)
+                for category, by in extra.items()
+                for day in (days if category != "income" else [10] * len(days))
+            ]
     frame = pd.DataFrame([*rows, *FACTS], columns=["customer_id", "timestamp", "amount", "category", "merchant"])
     return frame.assign(instrument=np.where(frame.category == "food", "credit_card", "account"))
 

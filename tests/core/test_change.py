@@ -21,7 +21,7 @@ def bank(food, leisure=0.0, revenue=1000.0):
     amounts = np.stack(
         [revenue + 0 * food, spent, revenue - spent, 0 * food, 0 * food, food, leisure + 0 * food], axis=1
     )
-    return Budgets(VARIABLES, amounts, amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people))
+    return Budgets(VARIABLES, amounts, amounts, 0.75 * amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people))
 
 
 def plain(months, noise=0.1, prior_months=0.0):
@@ -101,6 +101,7 @@ def test_a_level_is_judged_without_its_peak_among_those_who_have_it():
     assert found["level_z"][0, FOOD] == pytest.approx((0.6 - 0.4) / (0.08 / stats.norm.ppf(0.9)), abs=1e-3)
 
 
-def test_a_purchase_is_a_one_off_only_above_a_size_that_recurs():
-    largest = np.array([[50, 900, 60, 40, 500], [50, 700, 60, 700, 700], [40, 50, 50, 600, 650], [np.nan, 0, 0, 80, 0]])
-    assert one_offs(largest).tolist() == [[0, 840, 0, 0, 440], [0] * 5, [0, 0, 0, 0, 50], [0, 0, 0, 80, 0]]
+def test_a_week_is_a_one_off_above_the_other_weeks_and_a_size_that_recurs():
+    top = np.array([[50, 900, 60, 40, 500], [50, 700, 60, 700, 700], [40, 50, 50, 600, 650], [np.nan, 0, 0, 80, 0]])
+    second = np.array([[0] * 5, [0] * 5, [0, 0, 0, 500, 400], [0] * 5])
+    assert one_offs(top, second).tolist() == [[0, 810, 0, 0, 410], [0] * 5, [0, 0, 0, 0, 50], [0, 0, 0, 80, 0]]

@@ -17,6 +17,7 @@ MONTHS = month_range(date(2025, 1, 1), date(2025, 6, 1))
 COLUMNS = {
     **{"merchant": "Shop", "category": "leisure", "instrument": "account", "feed": "a"},
     **dict.fromkeys(("subcategory", "mcc", "description", "channel", "entry_mode", "account_id", "order_id")),
+    "country": "BR",
 }
 
 
@@ -56,6 +57,8 @@ PLANS = {
     "four_weekly": (every(28, "2025-01-02", [9] * 6), [(2, "new", 9, "four_weekly")]),
     "weekly_rises": (every(7, "2025-01-03", [5] * 6 + [6] * 4), [(1, "new", 5, "weekly"), (2, "was", 5)]),
     "in_dollars": (monthly(9, [50, 51.4, 49.8, 51, 52.3, 50.9], mcc="5817"), [(3, "new", 49.8, "monthly")]),
+    "says_dollars": (monthly(9, [50, 51.4, 49.8], description="CLOUD USD 9.99"), [(3, "new", 49.8, "monthly")]),
+    "alike_by_chance": (monthly(9, [50, 51.4, 49.8]), []),
     "second_plan": (
         monthly(7, [13] * 6) + monthly(3, [20] * 3, first=4),
         [(3, "new", 13, "monthly"), (6, "new", 20, "monthly")],
