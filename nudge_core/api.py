@@ -33,6 +33,7 @@ from nudge_core.segmentation import profiles
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering, trial_table
 from nudge_core.segmentation.comparison import compare_algorithms
+from nudge_core.segmentation.naming import peer_traits
 from nudge_core.segmentation.space import standardize
 from nudge_core.taxonomy import Taxonomy
 
@@ -130,7 +131,7 @@ def analyze(
             judged.features,
             sql.query_frame(con, "FROM rfm ORDER BY customer_id", rfm=rfm(con, replay.window("activity"), end)),
             judged.features[["customer_id"]].assign(segment=segments),
-            profiles.name_by_traits(profile, measures, segments, profiles.peer_traits(taxonomy)),
+            profiles.name_by_traits(profile, measures, segments, peer_traits(taxonomy)),
             sql.query_frame(con, "FROM scores", scores=judged.tables["anomaly_scores"]),
             selection.select_alerts(con, raised, end, settings).to_pandas(),
         )

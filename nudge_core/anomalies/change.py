@@ -21,7 +21,8 @@ from nudge_core.numeric.arrays import Array, Model
 # Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
 PLAIN_PERIOD = 3
-MIN_SPREAD_SHARE = 0.35
+MIN_SPREAD_SHARE = 1 / 3
+MIN_LASTING_SHARE = 1 / 4
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 # One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
 SEEN_AT_ONCE = ("revenue", GAMBLING)
@@ -53,6 +54,11 @@ def _since_it_began(past: Array) -> Array:
     has_begun = np.logical_or.accumulate(np.abs(past) > 0, axis=-1)
     is_settled = (has_begun.sum(axis=-1) >= MIN_PAST_MONTHS) & ~(has_begun & (past == 0)).any(axis=-1)
     return has_begun | ~is_settled[..., None]
+
+
+def is_lasting(found: dict[str, Array]) -> Array:
+    """Whether even the period's mildest month has a good part of the change."""
+    return found["least_change"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
 
 
 def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
@@ -105,7 +111,7 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
     periods = {period: over(period) for period in PERIODS}
     best, clearest = periods[PLAIN_PERIOD], np.ones(least.shape)
     for period, found in periods.items():
-        is_clearer = (found["change_z"] > clearest) & (found["least_change"] > 0) & (found["past_months"] >= period)
+        is_clearer = (found["change_z"] > clearest) & is_lasting(found) & (found["past_months"] >= period)
         if period < PLAIN_PERIOD:
             is_clearer &= (customers.among(*SEEN_AT_ONCE) | (period > 1)) & _is_spread(customers, sign, period)
         best = {key: np.where(is_clearer, found[key], best[key]) for key in best}
@@ -158,7 +164,7 @@ def fit_thresholds(sample: Budgets, reference: Baseline, budget: float, negligib
     if not len(mirrored):
         return np.zeros(len(BUDGET_WEIGHTS))
     found = measure_change(mirrored, replace(reference, season=np.ones_like(reference.season)), negligible)
-    counts = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING) & (found["least_change"] > 0)
+    counts = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING) & is_lasting(found)
     scores = np.where(counts, found["change_z"], 0)
     highest = np.stack([np.where(found["kind"] == kind, scores, 0).max(axis=1) for kind in range(len(BUDGET_WEIGHTS))])
     ranked = -np.sort(-highest, axis=1)
@@ -191,6 +197,7 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         def judge(group: Budgets) -> dict[str, Array]:
             found = measure_change(group, reference, negligible)
             return {
+                "is_lasting": is_lasting(found),
                 **_on_the_statement(group, found["period_months"]),
                 "change_threshold": thresholds[found.pop("kind")],
                 **found,
@@ -213,6 +220,7 @@ CHANGE = Detector(
         "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
         "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
+        "is_lasting": "least_change is over a quarter of change.",
         "change_z": "The evidence for an adverse change, as a normal score.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
         "offset_by": "How much less other spending, or more income, there was in every month of the period.",

@@ -118,7 +118,9 @@ def one_offs(top_week: Array, next_week: Array) -> Array:
     return np.maximum(top_week - ORDINARY_WEEKS * np.maximum(recurring, np.nan_to_num(next_week)), 0)
 
 
-def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]) -> Array:
+def _routine(
+    panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]
+) -> Array:
     """`less` gives what to leave out of a month, from its two heaviest weeks."""
     own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
     for variable in own.keys() - {"debt"}:  # a loan's one payment a month is no one-off

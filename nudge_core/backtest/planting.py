@@ -78,7 +78,8 @@ def plant(con: sql.Connection, transactions: pa.Table, truth: pd.DataFrame, mont
         UNION ALL BY NAME
         SELECT customer_id, {sql.literal(month)} + to_days(day) AS "timestamp", category, 'account' AS instrument,
             if(role = 'gambling_rise', 'gambling', NULL) AS subcategory, false AS is_instalment, false AS is_reversed,
-            round(-size * scale * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1)
+            round(-size * scale
+                * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1)
                 / {len(DAYS)}, 2)::DECIMAL(18, 6) AS amount
         FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}) AS days(day) WHERE category NOTNULL
         """,

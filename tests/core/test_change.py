@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
-from nudge_core.anomalies.change import backwards, fit_thresholds, measure_change
+from nudge_core.anomalies.change import backwards, fit_thresholds, is_lasting, measure_change
 from nudge_core.anomalies.level import fit_level, measure_level
 from nudge_core.anomalies.peers import Budgets, one_offs
 from nudge_core.taxonomy import AMOUNTS
@@ -21,7 +21,9 @@ def bank(food, leisure=0.0, revenue=1000.0):
     amounts = np.stack(
         [revenue + 0 * food, spent, revenue - spent, 0 * food, 0 * food, food, leisure + 0 * food], axis=1
     )
-    return Budgets(VARIABLES, amounts, amounts, 0.75 * amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people))
+    return Budgets(
+        VARIABLES, amounts, amounts, 0.75 * amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people)
+    )
 
 
 def plain(months, noise=0.1, prior_months=0.0):
@@ -84,9 +86,7 @@ def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_i
     sample = bank(food, leisure)
     reference = fit_baseline(sample)
     found = measure_change(sample, reference, 0.01)
-    passes = (found["change_z"] > fit_thresholds(sample, reference, budget, 0.01)[found["kind"]]) & (
-        found["least_change"] > 0
-    )
+    passes = (found["change_z"] > fit_thresholds(sample, reference, budget, 0.01)[found["kind"]]) & is_lasting(found)
     assert 0.4 * budget < passes[300:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
     assert passes[:300, FOOD].mean() > 0.5
 
