@@ -81,7 +81,8 @@ def plant(con: sql.Connection, transactions: pa.Table, truth: pd.DataFrame, mont
             round(-size * scale
                 * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1)
                 / {len(DAYS)}, 2)::DECIMAL(18, 6) AS amount
-        FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}) AS days(day) WHERE category NOTNULL
+        FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}) AS days(day)
+        WHERE category NOTNULL
         """,
         transactions=transactions,
         truth=truth,

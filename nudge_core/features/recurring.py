@@ -42,13 +42,16 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
         ),
         confirmed AS MATERIALIZED (
             FROM live WHERE CASE
+                WHEN is_instalment THEN true
+                -- Round sums to a friend, or the same lunch, repeat by chance.
+                WHEN subcategory IN {runs.EVERYDAY} AND NOT is_sold_as_plan AND cadence <> 'monthly'
+                    THEN is_fixed AND charges >= {CHARGES_TO_BE_SURE}
                 -- Two charges are all that a year gives. A shop visited again after a year is seldom to the day.
                 WHEN cadence IN ('half_yearly', 'yearly') THEN is_alone AND (
-                    is_sold_as_plan OR charges > 2 OR price_changes = 0 OR subcategory IN ('insurance', 'tax')
+                    is_sold_as_plan OR is_steady OR price_changes = 0 OR subcategory IN ('insurance', 'tax')
                     OR cadence = 'yearly' AND slack_days < 1 AND (100 * price) % 100 IN {LIST_CENTS} AND NOT EXISTS (
                         FROM history AS other WHERE other.customer_id = live.customer_id
                             AND other.merchant = live.merchant AND other.streak_start <> live.streak_start))
-                WHEN is_instalment THEN true
                 WHEN is_sold_as_plan AND cadence = 'monthly' AND charges_at_price = 2 THEN is_punctual
                 WHEN cadence = 'weekly' THEN charges > {CHARGES_TO_CONFIRM} AND (is_fixed OR is_sold_as_plan)
                 WHEN is_fixed THEN true
@@ -76,7 +79,8 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                     merchant NOTNULL AND is_punctual AND NOT is_instalment AND coalesce(strays, 0) < 2
                     AND category NOT IN ('debt', 'fees_taxes', 'investment', 'transfer', 'card_payment')
                     AND coalesce(subcategory, '') NOT IN {NEVER_SUBSCRIPTIONS}
-                    AND (is_sold_as_plan OR NOT is_in_store)
+                    AND (is_sold_as_plan OR NOT is_in_store AND category <> 'home'
+                        AND regexp_matches(merchant, '\\pL'))
                     AND (is_fixed OR previous_price NOTNULL OR cadence = 'yearly' AND price_changes = 0
                         -- A foreign price moves with the rate.
                         OR is_sold_as_plan AND steady_charges > 1 OR is_steady AND is_foreign),
