@@ -80,6 +80,7 @@ PLACEHOLDERS: dict[str, Callable[[Voice, Alert], object]] = {
     "peer_amount": lambda voice, alert: voice.rounded(alert["peer_amount"]),
     "peer_share": lambda voice, alert: voice.percent(max(round(100 * alert["peer_share"]), 1)),
     "peers": lambda _, alert: alert["peers"],
+    "days": lambda _, alert: round(alert["reference_value"]),
     "months": lambda _, alert: alert["period_months"],
     "month": lambda voice, _: voice.month,
     "category": lambda voice, alert: voice.word(alert["variable"]),

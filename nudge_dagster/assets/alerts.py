@@ -27,6 +27,8 @@ def rule_sources(reader: Reader, config: Config, only: str | None = None) -> dic
     """What the rules read for the reader's customers, or `only` for one."""
     condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
     tables = {table: reader.table(table).filter(condition) for table in firing.SOURCE_TABLES}
+    if reader.has("cash_forecast"):  # a month that an earlier release stored has none
+        tables["cash_forecast"] = reader.table("cash_forecast").filter(condition)
     repeats = reader.window("merchant_repeats", config.window_months)
     return firing.rule_sources(config.taxonomy, merchant_repeats=repeats, **tables)
 
@@ -159,7 +161,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "Every rule that fired, with its message, its evidence, and whether it was selected or why not.",
             _alerts,
             [
-                *map(Need, ("anomaly_scores", "customers", "features")),
+                *map(Need, ("anomaly_scores", "customers", "features", "cash_forecast")),
                 Need("recurring_payments", config.window_months),
                 Need("alerts", _memory_months(config), back=1),
             ],
