@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.alerts.rules import Case, Rule
+from nudge_core.cashflow.columns import NO_FORECASTS
 from nudge_core.errors import ConfigError
 from nudge_core.features.duplicates import TOTAL_REPEATS
 from nudge_core.taxonomy import Taxonomy
@@ -28,10 +29,13 @@ SOURCE_TABLES = ("evidence", "situation", "recurring_payments", "repeated_charge
 
 
 def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query]:
-    """The three tables that rules read, each joined to the customer's situation.
+    """The tables that rules read, each joined to the customer's situation.
 
-    `tables` are the month's `SOURCE_TABLES`, and the window's `merchant_repeats`.
+    `tables` are the month's `SOURCE_TABLES`, the window's `merchant_repeats`, and `cash_forecast` if there is one.
     """
+    forecasts = "cash_forecast" if "cash_forecast" in tables else f"({NO_FORECASTS})"
+    situation = f"""SELECT situation.*, coalesce(is_stretched, false) AS is_stretched
+        FROM situation LEFT JOIN {forecasts} USING (customer_id)"""
     selections = {
         "evidence": "SELECT * FROM evidence",
         "recurring_payments": f"""
@@ -42,9 +46,13 @@ def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query
         "repeated_charges": f"""
             SELECT repeated_charges.*, repeats AS merchant_repeats, occasions AS merchant_occasions
             FROM repeated_charges JOIN ({TOTAL_REPEATS}) USING (merchant)""",
+        "cash_forecast": f"""
+            SELECT * EXCLUDE (is_stretched), category IN {sql.literals(taxonomy.protected)}
+                OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected
+            FROM {forecasts}""",
     }
     return {
-        source: sql.Query(f"SELECT * FROM ({selection}) JOIN situation USING (customer_id)", tables)
+        source: sql.Query(f"SELECT * FROM ({selection}) JOIN ({situation}) USING (customer_id)", tables)
         for source, selection in selections.items()
     }
 

@@ -23,6 +23,10 @@ class Condition(Settings):
 
 IS_ACTIVE = Condition(sql="is_active", reason="They had no transaction this month.")
 IS_COMPLETE = Condition(sql="is_complete", reason="We have only part of their transactions for this month.")
+CAN_SAVE = Condition(
+    sql="NOT is_stretched AND NOT is_revolving",
+    reason="They are overdrawn, may well be next month, or carry a balance on their card.",
+)
 
 
 def _as_condition(given: Any) -> Any:
@@ -56,7 +60,7 @@ class Rule(Case):
     kind: Literal["warning", "fact", "tip", "praise"] = "warning"
     severity: int = Field(3, ge=1, le=5)
     cooldown_months: int = Field(ge=0, le=36)
-    source: Literal["evidence", "recurring_payments", "repeated_charges"] = "evidence"
+    source: Literal["evidence", "recurring_payments", "repeated_charges", "cash_forecast"] = "evidence"
     variable: str | None = None
     limits: dict[str, float] = Field(default_factory=dict)
     enabled: bool = True
@@ -73,7 +77,8 @@ class Rule(Case):
         """Someone with no transaction in the month gets no alert, and with only part of the month, only facts."""
         limits = {key: f"({value:g})" if value < 0 else f"{value:.12g}" for key, value in self.limits.items()}
         filled = (each.model_copy(update={"sql": Template(each.sql).safe_substitute(limits)}) for each in case.when)
-        return [IS_ACTIVE, *([IS_COMPLETE] if self.kind != "fact" else []), *filled]
+        urges_saving = self.kind in ("tip", "praise") and self.topic in ("saving", "investing")
+        return [IS_ACTIVE, *[IS_COMPLETE] * (self.kind != "fact"), *[CAN_SAVE] * urges_saving, *filled]
 
 
 def _changed(rule: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
