@@ -74,11 +74,14 @@ def read_categories(
 
     learned = listed("learned", "")
     is_learned = (learned != "") & (learned != "unclassified") & (learned != "income") & ~is_worded
-    is_finer = pd.Series(label).str.partition(".")[0].to_numpy() == learned if len(label) else is_learned
+    # The words may have the subcategory too.
+    is_finer = np.strings.startswith(
+        label.astype(np.dtypes.StringDType()), learned.astype(np.dtypes.StringDType()) + "."
+    )
     label = np.where(is_learned & ~is_finer, learned, label)
     confidence[is_learned], source[is_learned] = listed("agreement", 0)[is_learned], MERCHANT
 
-    is_by_transfer = ~np.isin(texts["rail"], ("purchase", "bill"))
+    is_by_transfer = ~texts.table.rail.isin(("purchase", "bill")).to_numpy()
     is_stranger = (texts["rail"] == "transfer") & ~texts["is_business"] & ~is_listed
     is_private = (texts["is_person"] & is_by_transfer) | is_stranger
     is_asked = is_needed & (texts["key"] != "") & ~texts["is_person"] & ~is_stranger

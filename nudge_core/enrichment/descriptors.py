@@ -18,11 +18,13 @@ MAX_PLACE_WORDS = 3
 MAX_STUB = 3
 MIN_LOCATED = 28
 DOMAINS = re.compile(r"\bWWW\b\.?|HTTPS?://|\.(?:COM?|ORG|NET|GOV)\b(?:\.(?:BR|UK?|AU)?\b)?|\.(?:CA|IO|UK|TV|EU|C)\b")
-TOKENS = re.compile(r"[^\W_]+|[*&]|#+|[,;:(|@]|\s\s+|\s-\s|_(?=\*)")
+BREAKS = re.compile(r"#+|[,;:(|@]|\s\s+|\s-\s")
+TOKENS = re.compile(r"[^\W_]+|[*&|]")
+GLUED_FORM = re.compile(r"(.{6,}?)(LTDA?|LIMITED|EIRELI?)")
+VOWELS = frozenset("AEIOUY")
 # A card network's 22 characters of name, then the town and the country or state.
 LOCATED = re.compile(r"(.{22}) ([A-Z][A-Z .-]{2,13}?) +(?:[A-Z]{2}|BRA|GBR|USA|CAN)")
 MONTH = re.compile(r"\d\d?(?:JAN|FE[BV]|MAR|A[PB]R|MA[YI]|JU[NL]|AUG|AGO|SE[PT]|OCT|OUT|NOV|DE[CZ])")
-RAIL_ORDER = ("purchase", "bill", "transfer")
 # Beside these words stands who pays, or who is paid.
 KINDS_WITH_A_PARTY = ("salary", "refund")
 # Beside these stands a place, or what the charge was for.
@@ -52,8 +54,7 @@ class Descriptor(NamedTuple):
 
 
 def _tokens(text: str) -> list[str]:
-    found = TOKENS.findall(DOMAINS.sub("  ", text) if "." in text or "WWW" in text else text)
-    return [token if token[0].isalnum() or token in "*&" else BREAK for token in found]
+    return TOKENS.findall(BREAKS.sub(BREAK, DOMAINS.sub(BREAK, text) if "." in text or "WWW" in text else text))
 
 
 def _is_number(word: str) -> bool:
@@ -73,22 +74,25 @@ def _skip_rail(tokens: Sequence[str], wording: set[int]) -> tuple[int, set[str]]
     known, rails = lexicon(), set[str]()
     for at, token in enumerate(tokens):
         rail = known.rails.get(token)
-        if token in (BREAK, STAR) or at in wording:
-            rails |= {rail or "filler"} if at in wording else set()
+        if at in wording:
+            rails.add(rail or "filler")
+        if at in wording or token in (BREAK, STAR):
             continue
-        is_skipped = (
-            rail and (rail != "filler" or rails or (at and tokens[at + 1 : at + 2] == [BREAK]))
-        ) or _is_number(token)
-        is_skipped = is_skipped or (token in known.lists["months"] and at > 0 and tokens[at - 1].isdigit())
-        if not is_skipped:
+        following = tokens[at + 1] if at + 1 < len(tokens) else ""
+        if rail is None:
+            if not (_is_number(token) or (at and tokens[at - 1].isdigit() and token in known.lists["months"])):
+                return at, rails
+        elif rail == "filler" and not rails and not (at and following == BREAK):
             return at, rails
-        # `CARD FACTORY` and `99` are brands. `DD` and `BP` can be a rail's code as well.
-        found = find_brand(tokens[at:]) if token in known.brand_starts else None
+        # `CARD FACTORY` and `99` are brands. `DD` can be a rail's code as well.
+        may_be_brand = token in known.brands or token + following.replace("&", "") in known.brand_starts
+        found = may_be_brand and find_brand(tokens[at:])
         if found and (found[1] > 1 or not (rail or found[0].is_ambiguous) or _is_alone(tokens[at + 1 :])):
             return at, rails
-        if token in known.lists["processors"] and tokens[at + 1 : at + 2] == [STAR]:
+        if following == STAR and token in known.lists["processors"]:
             return at, rails
-        rails |= {rail} if rail else set()
+        if rail:
+            rails.add(rail)
     return len(tokens), rails
 
 
@@ -116,16 +120,19 @@ def _name_words(tokens: Sequence[str]) -> tuple[list[str], str]:
     """The name without what follows it, and its legal form, such as LTDA, if it had one."""
     lists, words = lexicon().lists, list[str]()
     for token in tokens:
-        if token in (BREAK, STAR) or (words and (token in lists["after_name"] or _is_reference(token))):
+        is_word = token.isalpha() and token.strip("ABCDEF")
+        if token in (BREAK, STAR) or (
+            words and (token in lists["after_name"] or (not is_word and _is_reference(token)))
+        ):
             if words:
                 break
         else:
-            words.append(token.rstrip("0123456789") if not _is_number(token) else token)
+            words.append(token if is_word or _is_number(token) else token.rstrip("0123456789"))
     form = ""
     while len(words) > 1:
-        place = next(
-            (n for n in range(min(MAX_PLACE_WORDS, len(words) - 1), 0, -1) if "".join(words[-n:]) in lists["places"]), 0
-        )
+        place = 0
+        for count in range(1, min(MAX_PLACE_WORDS + 1, len(words))):
+            place = count if "".join(words[-count:]) in lists["places"] else place
         if words[-1] in lists["legal_forms"]:
             form = words[-1]
         elif place and not (len(words) - place == 1 and words[0] in lexicon().words.values):
@@ -136,7 +143,7 @@ def _name_words(tokens: Sequence[str]) -> tuple[list[str], str]:
         elif words[-1] not in lists["trailing"]:
             break
         words.pop()
-    if len(words) == 1 and (glued := re.fullmatch(r"(.{6,}?)(LTDA?|LIMITED|EIRELI?)", words[0])):
+    if len(words) == 1 and (glued := GLUED_FORM.fullmatch(words[0])):
         return [glued[1]], glued[2]
     return words, form
 
@@ -155,10 +162,11 @@ def _is_person(words: Sequence[str]) -> bool:
 
 def readable(words: Sequence[str]) -> str:
     links = lexicon().lists["links"]
-    return " ".join(
-        word.lower() if at and word in links else word.capitalize() if set(word) & set("AEIOUY") else word
-        for at, word in enumerate(words)
-    )
+    cased = [
+        word.lower() if word in links else word if VOWELS.isdisjoint(word) else word.capitalize() for word in words
+    ]
+    name = " ".join(cased)
+    return name[0].upper() + name[1:]
 
 
 def _is_the_brand(brand: Brand, rest: Sequence[str]) -> bool:
@@ -174,20 +182,26 @@ def _is_the_brand(brand: Brand, rest: Sequence[str]) -> bool:
 
 
 def find_party(tokens: Sequence[str]) -> Party:
+    known = lexicon()
+    # Most distinct texts are of transfers between people.
+    is_plain_name = len(tokens) > 1 and tokens[0] in known.lists["given_names"] and known.telling.isdisjoint(tokens)
+    if is_plain_name and "".join(tokens).isalpha() and tokens[0] + tokens[1] not in known.brand_starts:
+        return Party(readable(tokens), key_of(tokens), is_person=True)
     tokens, has_processor = _past_processor(tokens)
     words, form = _name_words(tokens)
     if not words:
         return Party()
-    label, confidence = trade_of(words)
     # A brand may run on past a star or a domain: `UBER *EATS`, `APPLE.COM/BILL`.
-    leading = [token for token in tokens[:6] if token not in (BREAK, STAR)]
-    if found := max(filter(None, map(find_brand, (words, leading))), key=lambda each: each[1], default=None):
-        brand, count = found
-        if _is_the_brand(brand, words[count:]):
-            return Party(brand.name, key_of(words_of(brand.name)), brand.label, BRAND, True, True)
+    found = find_brand(words)
+    if len(tokens) > len(words):
+        longer = find_brand([token for token in tokens[:6] if token not in (BREAK, STAR)])
+        found = longer if longer and longer[1] > (found[1] if found else 0) else found
+    if found and _is_the_brand(brand := found[0], words[found[1] :]):
+        return Party(brand.name, key_of(words_of(brand.name)), brand.label, BRAND, True, True)
+    label, confidence = trade_of(words)
     # A surname that was cut short can look like a trade or a legal form: `ANA LIMA BAR`, `ANA LIMA SA`.
     is_full_name = len(words) + bool(form) > 2 and words[0] in lexicon().lists["given_names"]
-    if is_full_name and len(words[-1]) <= MAX_STUB and not trade_of(words[:-1])[0]:
+    if label and is_full_name and len(words[-1]) <= MAX_STUB and not trade_of(words[:-1])[0]:
         label, confidence = "", 0
     has_form = len(form) > (2 if is_full_name else 0)
     is_person = confidence <= WEAK and not has_form and _is_person(words)
@@ -208,28 +222,38 @@ def _wording(tokens: Sequence[str]) -> list[tuple[int, int, str]]:
     return phrases
 
 
+def _memo(tokens: Sequence[str], party: Party) -> str:
+    """What the words around the name suggest, as a reference such as `SCHOOL TRIP` does."""
+    known = lexicon()
+    if all(token in party.key for token in known.words.first_words.intersection(tokens)):
+        return ""
+    label, confidence = trade_of([t for t in tokens if t != BREAK and not (party.is_person and t in party.key)])
+    return label if confidence >= INDIRECT else ""
+
+
 def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party) -> Descriptor:
     """`party_of` may remember its answers, since many texts end alike."""
     known, text = lexicon(), plain(shape[:MAX_LENGTH]).strip()
     tokens = _tokens(text)
-    phrases = _wording(tokens)
+    phrases = [] if known.kinds.first_words.isdisjoint(tokens) else _wording(tokens)
     wording = {at for start, end, kind in phrases if kind in KINDS_WITH_A_PARTY for at in range(start, end)}
     start, rails = _skip_rail(tokens, wording)
-    if not start and len(text) > MIN_LOCATED and (located := LOCATED.fullmatch(text)):
+    if not start and not phrases and len(text) > MIN_LOCATED and (located := LOCATED.fullmatch(text)):
         tokens = _tokens(located[1])
-    end = min((at for at in wording if at > start), default=len(tokens))
+    end = min((at for at in wording if at > start), default=len(tokens)) if wording else len(tokens)
+    while end > start and tokens[end - 1] == BREAK:
+        end -= 1
     party = party_of(tuple(tokens[start:end]))
-    rails.update(known.rails[code] for code in known.lists["rail_codes"].intersection(tokens[start + 1 :]))
-    rail = next((rail for rail in RAIL_ORDER if rail in rails), "")
-    kinds = sorted((known.kind_order[kind], kind, start, end) for start, end, kind in phrases)
-    _, kind, start, end = kinds[0] if kinds and kinds[0][1] != "refund" else (0, "", 0, 0)
-    memo = ""
-    if kind in KINDS_WITHOUT_A_PARTY and rail != "purchase" and (said := tokens[start:end]):
-        party = Party(readable(said), key_of(said))
-    elif party.confidence <= WEAK and rail != "purchase":
-        name = party.name.upper().split()
-        label, confidence = trade_of(
-            [token for token in tokens if token != BREAK and not (party.is_person and token in name)]
-        )
-        memo = label if confidence >= INDIRECT else ""
-    return Descriptor(party, rail, kind, any(found[1] == "refund" for found in kinds), memo)
+    for code in known.lists["rail_codes"].intersection(tokens):
+        rails.add(known.rails[code])
+    rail = (
+        "purchase" if "purchase" in rails else "bill" if "bill" in rails else "transfer" if "transfer" in rails else ""
+    )
+    kind, is_refund = "", False
+    if phrases:
+        start, end, kind = min(phrases, key=lambda found: known.kind_order[found[2]])
+        kind, is_refund = kind.replace("refund", ""), any(found[2] == "refund" for found in phrases)
+    if kind in KINDS_WITHOUT_A_PARTY and (rail != "purchase" or kind != "cash"):
+        party = Party(readable(tokens[start:end]), key_of(tokens[start:end]))
+    is_open = party.confidence <= WEAK and rail != "purchase" and not kind
+    return Descriptor(party, rail, kind, is_refund, _memo(tokens, party) if is_open else "")

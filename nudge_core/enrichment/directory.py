@@ -44,7 +44,9 @@ def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
     texts, given, customer = rows.texts, rows.given, rows.entries.customer
     keys, distinct = pd.factorize(texts["key"])
     rail, is_named = texts["rail"], texts["key"] != ""
-    is_firm = np.isin(rail, ("purchase", "bill")) | (~texts["is_person"] & (texts["is_business"] | (rail == "")))
+    is_firm = texts.table.rail.isin(("purchase", "bill")).to_numpy() | (
+        ~texts["is_person"] & (texts["is_business"] | (rail == ""))
+    )
     is_shop = is_firm[texts.of_row] | rows.has_mcc | (rows.is_card & (rail != "transfer")[texts.of_row])
     is_labelled = (given.source != SIGN) & (rows.units < 0)
     group = np.where(is_shop & is_named[texts.of_row], 2 * keys.astype(np.int32)[texts.of_row] + is_labelled, -1)
@@ -120,6 +122,11 @@ def name_merchants(spellings: Mapping[str, str], named: Mapping[str, str], fixed
     return {key: merchant if merchant in old else fullest[merchant] for key, merchant in merchants.items()}
 
 
+def _ranked(number: str, texts: str) -> str:
+    """SQL for one number to order by, in which the texts break ties. Numbers compare much faster than text."""
+    return f"({number})::BIGINT * 4294967296 + (hash({texts}) & 4294967295)::BIGINT"
+
+
 def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, month: date) -> pa.Table:
     """Last month's witnesses and this month's. Labelled ones come first, and then the most recent."""
     tables = {"seen": seen} | ({} if earlier is None else {"earlier": earlier})
@@ -132,23 +139,24 @@ def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, mo
         ),
         names AS (
             SELECT key, min(merchant) AS merchant, bool_or(is_fixed) AS is_fixed, bool_and(is_person) AS is_person,
-                max((is_fixed, length(spelling), spelling))[3] AS spelling,
-                max((suggestion_confidence, suggested))[2] AS suggested,
+                arg_max(spelling, {_ranked("is_fixed::INT * 1000 + strlen(spelling)", "spelling")}) AS spelling,
+                arg_max(suggested, {_ranked("suggestion_confidence", "suggested")}) AS suggested,
                 max(suggestion_confidence) AS suggestion_confidence
             FROM everyone GROUP BY key
         ),
+        ranked AS (
+            SELECT *, (category NOTNULL)::INT * 100_000 + year(last_month) * 12 + month(last_month) AS standing,
+                {_ranked("standing * 1000 + least(coalesce(sightings, 0), 999)", "category, subcategory")} AS rank
+            FROM everyone
+        ),
         once AS (
-            SELECT customer_id, key, category, subcategory, last_month FROM everyone
-            QUALIFY row_number() OVER (
-                PARTITION BY key, customer_id
-                ORDER BY category IS NULL, last_month DESC, sightings DESC, category, subcategory
-            ) = 1
+            SELECT customer_id, key, arg_max_null(category, rank) AS category, max(standing) AS standing,
+                arg_max_null(subcategory, rank) AS subcategory, arg_max(last_month, rank) AS last_month
+            FROM ranked GROUP BY ALL
         )
-        FROM (
-            FROM once QUALIFY row_number() OVER (
-                PARTITION BY key ORDER BY category IS NULL, last_month DESC, customer_id
-            ) <= {WITNESSES}
-        ) JOIN names USING (key) ORDER BY key, customer_id
+        SELECT * EXCLUDE (standing) FROM (
+            FROM once QUALIFY row_number() OVER (PARTITION BY key ORDER BY standing DESC, customer_id) <= {WITNESSES}
+        ) JOIN names USING (key)
         """,
         **tables,
     )
@@ -197,9 +205,11 @@ def open_directory(con: sql.Connection, evidence: pa.Table | None = None) -> Dir
             FROM votes GROUP BY merchant
         ),
         named AS (
-            SELECT merchant, max((length(spelling), spelling))[2] AS spelling, bool_or(is_person) AS is_person,
-                max((suggestion_confidence, length(key), suggested))[3] AS suggested,
-                max(suggestion_confidence) AS suggestion_confidence, count(DISTINCT customer_id) AS customers
+            SELECT merchant, bool_or(is_person) AS is_person,
+                arg_max(spelling, {_ranked("strlen(spelling)", "spelling")}) AS spelling,
+                arg_max(suggested, {_ranked("suggestion_confidence::INT * 1000 + strlen(key)", "suggested")})
+                    AS suggested,
+                max(suggestion_confidence) AS suggestion_confidence
             FROM evidence GROUP BY merchant
         )
         SELECT named.*, if(most >= {MIN_AGREEMENT} * voters, label, '') AS learned,

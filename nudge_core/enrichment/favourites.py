@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.enrichment.labels import MERCHANT, MODEL, SIGN, WORDS
-from nudge_core.enrichment.lexicon import key_of, words_of
 from nudge_core.enrichment.payments import Payments
 from nudge_core.enrichment.trades import DISPUTED
 from nudge_core.numeric.coded import MISSING
@@ -18,14 +19,17 @@ def complete_names(con: sql.Connection, payments: Payments) -> None:
     rows, verdicts, merchant = payments.rows, payments.verdicts, payments.merchant
     texts = rows.texts
     is_loose = (texts["key"] != "") & ~texts["is_brand"] & ~texts["is_tidy"] & (texts["kind"] == "")
-    if not is_loose.any():
+    if not (len(rows.open_rows) and is_loose.any()):
         return
-    keys = np.array([key_of(words_of(name)) for name in merchant.labels.to_pylist()], object)
-    order = np.argsort(keys)
-    rank = np.append(np.argsort(order), MISSING)
-    # The keys that begin with a key follow it, up to here.
-    last = np.searchsorted(keys[order], keys + "\U0010ffff") - 1
-    is_short = np.append((last > rank[:-1]) & (pd.Series(keys).str.len().to_numpy() >= MIN_LETTERS), False)
+    keys = pc.replace_substring(pc.utf8_upper(merchant.labels), " ", "")
+    # The keys that begin with a key follow it in order, up to the place of that key with the last character added.
+    ends = pc.binary_join_element_wise(keys, "\U0010ffff", "")
+    places = pc.rank(pa.concat_arrays([keys, ends]), tiebreaker="first").to_numpy().astype(int)
+    is_key = np.zeros(2 * len(keys) + 1, int)
+    is_key[places[: len(keys)]] = 1
+    ranks, last = np.split(is_key.cumsum()[places] - 1, 2)
+    rank = np.append(ranks, MISSING)
+    is_short = np.append((last > ranks) & (pc.utf8_length(keys).to_numpy() >= MIN_LETTERS), False)
     is_long = np.zeros(len(keys) + 1, int)
     np.add.at(is_long, rank[is_short] + 1, 1)
     np.add.at(is_long, last[is_short[:-1]] + 1, -1)

@@ -28,11 +28,16 @@ def _mask_dates(text: NDArray) -> None:
 def _mask_word(word: NDArray, digits: int) -> None:
     """A number or a reference goes. A name keeps a short number, as `BET365` does."""
     switches = run = letters = 0
+    is_hexadecimal = word.max() <= ord("F")
     for at in range(len(word)):
         switches += at > 0 and _is_digit(word[at]) != _is_digit(word[at - 1])
         run = 0 if _is_digit(word[at]) else run + 1
         letters = max(letters, run)
-    if (letters == 0 and digits >= 3) or (letters < 6 and switches >= 2 and len(word) >= 5):
+    if (
+        (letters == 0 and digits >= 3)
+        or (letters < 6 and switches >= 2 and len(word) >= 5)
+        or (is_hexadecimal and letters and len(word) >= 4)
+    ):
         word[:] = MASK
     elif digits >= 4:
         for at in range(len(word)):

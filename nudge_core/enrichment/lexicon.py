@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 FOLDER = files(__package__) / "vocabulary"
 LANGUAGES = ("pt", "en")
 REGIONS = ("world", "brazil", "uk", "north_america")
+ACCENTS, WORD = re.compile("[\u0300-\u036f\u2019]"), re.compile(r"[^\W_]+")
 MIN_CUT_BRAND = 8  # letters of a brand that a narrow field must leave
 MIN_CUT_WORD = 5
 GLUED = 5  # letters that a word needs before we look for it inside another
@@ -21,18 +22,17 @@ GLUED = 5  # letters that a word needs before we look for it inside another
 def plain(text: str) -> str:
     """Upper case, without apostrophes or the accents of Latin letters."""
     if not text.isascii():
-        bare = re.sub("[\u0300-\u036f\u2019\u00b4]", "", unicodedata.normalize("NFKD", text))
-        text = unicodedata.normalize("NFC", bare)
+        text = unicodedata.normalize("NFC", ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
     return text.upper().replace("'", "").replace("`", "")
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", plain(text))
+    return WORD.findall(plain(text))
 
 
 def key_of(words: Sequence[str]) -> str:
     """What spellings of one name share: `Marks & Spencer`, `MARKS AND SPENCER` and `MARKSSPENCER`."""
-    return "".join([word for word in words if word not in ("AND", "&")] if len(words) > 1 else words)
+    return "".join([word for word in words if word != "AND"] if "AND" in words[1:] else words).replace("&", "")
 
 
 class Brand(NamedTuple):
@@ -59,6 +59,7 @@ class Phrases[T]:
         self._longest: dict[str, int] = {}
         for first, *rest in map(str.split, values):
             self._longest[first] = max(self._longest.get(first, 0), 1 + len(rest))
+        self.first_words = frozenset(self._longest)
 
     def find(self, words: Sequence[str]) -> list[tuple[int, int, T]]:
         """Start, end and value of each, from the left, preferring the longest."""
@@ -83,6 +84,7 @@ class Lexicon:
     cut_brands: dict[str, Brand]
     words: Phrases[Word]
     cut_words: dict[str, Word]
+    telling: frozenset[str]  # words that may mean something in a name
     glued_words: dict[str, list[tuple[str, Word]]]
 
 
@@ -137,16 +139,23 @@ def lexicon() -> Lexicon:
     glued = defaultdict(list)
     for key in sorted(strong, key=lambda key: (-len(key), key)):
         glued[key[: GLUED - 1]].append((key, strong[key]))
-    lists = statements["lists"] | _read("names")
+    listed = statements["lists"] | _read("names")
+    lists = {name: frozenset(item.replace(" ", "") for item in _phrases(items)) for name, items in listed.items()}
+    phrases, cut_words = (
+        Phrases(words),
+        _beginnings({p: word for p, word in words.items() if p in strong}, MIN_CUT_WORD),
+    )
+    endings = (lists[name] for name in ("after_name", "legal_forms", "trailing", "firms"))
     return Lexicon(
         rails={word: rail for rail, listed in statements["rails"].items() for word in _phrases(listed)},
-        lists={name: frozenset(item.replace(" ", "") for item in _phrases(listed)) for name, listed in lists.items()},
+        lists=lists,
         kinds=Phrases({phrase: kind for kind, listed in statements["kinds"].items() for phrase in _phrases(listed)}),
         kind_order={kind: rank for rank, kind in enumerate(statements["kinds"])},
         brands=brands,
         brand_starts=frozenset(key[:length] for key in brands for length in range(1, len(key) + 1)),
         cut_brands=_beginnings({k: b for k, b in brands.items() if not b.is_ambiguous}, MIN_CUT_BRAND),
-        words=Phrases(words),
-        cut_words=_beginnings({phrase: word for phrase, word in words.items() if phrase in strong}, MIN_CUT_WORD),
+        words=phrases,
+        cut_words=cut_words,
+        telling=phrases.first_words.union(cut_words, _phrases(listed["places"].replace(" ", ",")), *endings),
         glued_words=dict(glued),
     )

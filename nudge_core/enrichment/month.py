@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core.enrichment.labels import LABEL, MCC, SIGN, SOURCES, Verdicts, subcategory_code
 from nudge_core.enrichment.meanings import label_by_text
@@ -17,6 +18,7 @@ from nudge_core.numeric.coded import MISSING, Coded
 from nudge_core.numeric.threads import in_threads
 from nudge_core.taxonomy import Taxonomy
 
+TWO_THINGS = r"(?i)[&/,+]|\s(and|or|e|ou)\s|fees.?taxes"
 CONFIDENCE = {LABEL: 100, MCC: 95, SIGN: 0}
 # These matter to a rule under whatever category the bank files them.
 ANY_CATEGORY = ("gambling", "giving", "funeral", "cash", "insurance", "gym", "streaming", "goods", "travel")
@@ -59,20 +61,27 @@ class Month:
     def text(self, column: str, rows: Array) -> Array:
         return self.texts[column][self.texts.of_row[rows]]
 
-    def values(self, column: str, rows: Array) -> pa.ChunkedArray:
-        return self.entries.source[column].take(self.entries.row[rows]).cast(pa.string())
+    def values(self, column: str, rows: Array) -> pa.Array:
+        """Of a text column of the source."""
+        whole, at = self.entries.source[column], self.entries.row[rows]
+        return (
+            Coded.of(whole).take(at).to_arrow()
+            if pa.types.is_dictionary(whole.type)
+            else whole.take(at).combine_chunks()
+        ).cast(pa.string())
 
 
 def _add_subcategories(given: Verdicts, texts: Texts, of_row: Array, is_in: Array) -> None:
     """From text, where it agrees with the category. A subcategory that is there already stays."""
-    for direction, rows in ((False, slice(None)), (True, np.flatnonzero(is_in))):
+    for direction in (False, True):
         said = Verdicts.of(given.taxonomy, label_by_text(texts, direction)[0], 0, 0)
-        if (said.subcategory == MISSING).all():
+        if not (is_said := said.subcategory != MISSING).any():
             continue
+        rows = np.flatnonzero(is_said[of_row] & (given.subcategory == MISSING) & (is_in | (not direction)))
         text = of_row[rows]
         fits = (said.category[text] == given.category[rows]) | (said.has(*ANY_CATEGORY)[text] & given.is_spending(rows))
-        fits &= given.subcategory[rows] == MISSING
-        given.subcategory[rows] = np.where(fits, said.subcategory[text], given.subcategory[rows])
+        fits &= given.source[rows] != SIGN
+        given.subcategory[rows[fits]] = said.subcategory[text[fits]]
 
 
 def _tell_apart(given: Verdicts, texts: Texts, code: Coded, numbers: Array, description: Coded) -> None:
@@ -102,8 +111,11 @@ def read_month(entries: Entries, taxonomy: Taxonomy) -> Month:
     if len(description.labels):
         _tell_apart(given, texts, code, numbers, description)
     _add_subcategories(given, texts, texts.of_row, is_in)
-    labels = read_texts(Coded(own_label.codes, own_label.labels[:0]), own_label) if len(own_label.labels) else None
-    if labels:
-        _add_subcategories(given, labels, labels.of_row, is_in)
+    if len(own_label.labels):
+        # `Fees and taxes` is either, so such a label says nothing.
+        is_plain = pc.invert(pc.match_substring_regex(own_label.labels, TWO_THINGS))
+        plain = Coded(np.arange(len(is_plain)), pc.if_else(is_plain, own_label.labels, ""))
+        labels = read_texts(Coded(plain.codes, plain.labels[:0]), plain)
+        _add_subcategories(given, labels, np.append(labels.of_row, -1)[own_label.codes], is_in)
     is_card = instrument.is_in(pa.array(["credit_card"]))
     return Month(entries, texts, description, feed, is_card, code.codes != MISSING, given)

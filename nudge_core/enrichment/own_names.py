@@ -57,6 +57,16 @@ def own_rows(rows: Month, candidates: Array, names: pa.Table) -> Array:
     own = names["name"].take(pc.index_in(rows.entries.customer.labels, names["customer_id"])).to_pylist()
     own_parts = [_parts(name or "") for name in own]
     name_codes, distinct = pd.factorize(rows.texts["name"])
+    # Most are ruled out at once: a spelling of one's own name begins as the first name, the surname or a title does.
+    starts = pa.array(distinct, pa.string())
+    letter = np.array([ord(c[:1] or " ") for c in pc.utf8_upper(pc.utf8_slice_codeunits(starts, 0, 1)).to_pylist()])
+    ends = np.array([[ord(parts[n][0]) if parts else 0 for n in (0, -1)] for parts in own_parts]).reshape(-1, 2)
+    seen_letter = letter[name_codes[rows.texts.of_row[candidates]]]
+    is_titled = pc.match_substring_regex(starts, rf"(?i)^({'|'.join(lexicon().lists['titles'])}) |^[^ -~]").to_numpy(
+        False
+    )
+    is_like = (ends[rows.person[candidates]] == seen_letter[:, None]).any(axis=1)
+    candidates = candidates[is_like | is_titled[name_codes[rows.texts.of_row[candidates]]]]
     which, pairs = pd.factorize(
         rows.person[candidates].astype(np.int64) * len(distinct) + name_codes[rows.texts.of_row[candidates]]
     )

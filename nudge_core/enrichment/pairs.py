@@ -61,15 +61,20 @@ def _legs(payments: Payments) -> list[Leg]:
     """The rows of every customer and amount that has money going both ways, in an order that the source's isn't in."""
     rows, verdicts = payments.rows, payments.verdicts
     key, is_in = same_amounts(rows.person, rows.units), rows.units > 0
-    is_pay = (verdicts.category == verdicts.code("income")) & (rows.given.source != SIGN)
-    at = np.flatnonzero(pc.is_in(key, pa.array(key[is_in & ~is_pay])).to_numpy(zero_copy_only=False))
+    is_sought = is_in & ((rows.given.source == SIGN) | verdicts.is_spending())
+    if len(rows.open_rows):
+        is_sought |= is_in & (verdicts.category != verdicts.code("income"))
+    at = np.flatnonzero(pc.is_in(key, pa.array(key[is_sought])).to_numpy(zero_copy_only=False))
     at = at[np.isin(key[at], key[at[~is_in[at]]])]
     if not len(at):
         return []
     ids, feeds = rows.values("transaction_id", at), rows.feed.take(at).to_arrow().cast(pa.string())
     accounts = pc.binary_join_element_wise(feeds, rows.values("account_id", at), "/", null_handling="replace")
-    ties = {"id": ids, "account": accounts, **{c: rows.values(c, at) for c in ("description", "merchant", "category")}}
-    ties |= {"is_card": rows.is_card[at], "is_in": is_in[at]}
+    texts = {"description": rows.description, "merchant": payments.merchant}
+    ties = {"id": ids, "account": accounts} | {
+        name: text.take(at).to_arrow().cast(pa.string()) for name, text in texts.items()
+    }
+    ties |= {"category": verdicts.category[at], "is_card": rows.is_card[at], "is_in": is_in[at]}
     order = pc.sort_indices(pa.table(ties), [(column, "ascending") for column in ties]).to_numpy().argsort()
     columns = (
         rows.person[at],
@@ -83,7 +88,7 @@ def _legs(payments: Payments) -> list[Leg]:
         rows.is_card[at],
         rows.text("is_refund", at),
         payments.is_private[at] & rows.text("is_person", at),
-        Coded.of(accounts).codes * 2 + rows.is_card[at],
+        Coded.of(pa.chunked_array([accounts])).codes * 2 + rows.is_card[at],
         payments.merchant.codes[at],
     )
     return sorted(map(Leg._make, zip(*(column.tolist() for column in columns), strict=True)))

@@ -40,6 +40,8 @@ def _is_a_word(word: str, is_alone: bool) -> bool:
 def _glued_brand(key: str, whole: int, count: int) -> tuple[Brand, int] | None:
     """A brand with more after it in the same word: `NETFLIXCOM`, `RAIA570`."""
     known = lexicon()
+    if key[: max(whole + 1, 3)] not in known.brand_starts:
+        return None
     for length in range(len(key) - 1, max(whole, 1), -1):
         if brand := known.brands.get(key[:length]):
             rest = key[length:]
@@ -62,25 +64,24 @@ def brand_within(words: Sequence[str]) -> str:
 
 def _inside(word: str) -> list[Word]:
     """Processors drop the spaces: `PAESEDOCESROCHA`. A short word counts only at the start."""
-    known, found, at = lexicon(), [], 0
-    while at <= len(word) - GLUED + 1:
-        for part, value in known.glued_words.get(word[at : at + GLUED - 1], ()):
-            is_at_edge = at == 0 or at + len(part) == len(word)
-            is_safe = len(part) > GLUED + 1 or (is_at_edge and (len(part) > GLUED or part in known.lists["glued"]))
-            if is_safe and word.startswith(part, at):
-                found.append(value)
-                at += len(part) - 1
-                break
-        at += 1
+    known, found, free = lexicon(), [], 0
+    for at in range(len(word) - GLUED + 2):
+        if at >= free and (parts := known.glued_words.get(word[at : at + GLUED - 1])):
+            for part, value in parts:
+                is_at_edge = at == 0 or at + len(part) == len(word)
+                is_safe = len(part) > GLUED + 1 or (is_at_edge and (len(part) > GLUED or part in known.lists["glued"]))
+                if is_safe and word.startswith(part, at):
+                    found.append(value)
+                    free = at + len(part)
+                    break
     return found
 
 
 def _cut_off(words: Sequence[str]) -> list[Word]:
     """What the last word began, if a narrow field may have ended it: `GOMES PANIFICA`."""
     known, last = lexicon(), words[-1]
-    is_long = sum(map(len, words)) + len(words) > 2 * GLUED
-    is_cut = is_long and last in known.cut_words and last not in known.lists["whole"] and last not in known.words.values
-    return [known.cut_words[last]] if is_cut else []
+    is_cut = last in known.cut_words and last not in known.lists["whole"] and last not in known.words.values
+    return [known.cut_words[last]] if is_cut and len(" ".join(words)) >= 2 * GLUED else []
 
 
 def trade_of(words: Sequence[str]) -> tuple[str, int]:
@@ -90,14 +91,19 @@ def trade_of(words: Sequence[str]) -> tuple[str, int]:
         return "", 0
     phrases = lexicon().words.find(words)
     found = [value for _, _, value in phrases]
-    strong = [value for value in found if not value.is_weak]
-    # `CITY MUSEUM` and `MUSEUM OF ART` are museums, and `MUSEUM SUPPLIES` isn't.
-    is_head = any(not value.is_weak and words[end : end + 1] in ([], ["OF"]) for _, end, value in phrases)
-    is_direct = is_head or any(value.leads or value.label in PLAIN_TRADES for value in strong)
-    if not strong:
+    if strong := [value for value in found if not value.is_weak]:
+        # `CITY MUSEUM` and `MUSEUM OF ART` are museums, and `MUSEUM SUPPLIES` isn't.
+        is_head = any(not value.is_weak and words[end : end + 1] in ([], ["OF"]) for _, end, value in phrases)
+        is_direct = is_head or any(value.leads or value.label in PLAIN_TRADES for value in strong)
+    else:
         strong = [value for word in words if len(word) >= MIN_GLUED_NAME for value in _inside(word)] or _cut_off(words)
-        is_direct = bool(strong) and strong[0].leads and len(words[-1]) > GLUED
-    if not strong and (label := brand_within(words)):
+        is_head, is_direct = False, bool(strong) and strong[0].leads and len(words[-1]) > GLUED
+    if (
+        not strong
+        and words[0] not in lexicon().lists["given_names"]
+        and len(words[0]) > 2
+        and (label := brand_within(words))
+    ):
         return label, DISPUTED
     values = [value for value in strong or found if value.label != NO_TRADE]
     if not values:

@@ -17,6 +17,7 @@ from nudge_core.ingest.customers import respelled_attributes
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
 from nudge_core.months import label
 from nudge_core.numeric.arrays import Model
+from nudge_core.numeric.threads import in_threads
 from nudge_core.reporting import plots
 from nudge_core.segmentation.schedule import Step
 from nudge_core.taxonomy import Taxonomy
@@ -24,7 +25,7 @@ from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Check, Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
-from nudge_dagster.pipeline.reader import Reader
+from nudge_dagster.pipeline.reader import Reader, StoredColumns
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.sources.staging import digests_until
 from nudge_dagster.storage.files import parquet_scan
@@ -34,8 +35,19 @@ USUAL_MONTHS = 3
 MIN_ROWS = 200  # of spending, below which a share says little
 
 
+class _ReadOnce(dict[str, pa.ChunkedArray]):
+    """Columns that are read when first asked for, and then kept until they are written again."""
+
+    def __init__(self, stored: StoredColumns) -> None:
+        self._stored = stored
+
+    def __missing__(self, column: str) -> pa.ChunkedArray:
+        return self.setdefault(column, self._stored[column])
+
+
 def _month_of(shard: Reader, taxonomy: Taxonomy) -> Month:
-    return shard.cached("month", lambda: read_month(code_entries(shard.columns("transactions"), taxonomy), taxonomy))
+    columns = _ReadOnce(shard.columns("transactions"))
+    return shard.cached("month", lambda: read_month(code_entries(columns, taxonomy), taxonomy))
 
 
 def _names(draft: Draft) -> pa.Table | None:
@@ -97,7 +109,11 @@ def _enriched_transactions(draft: Draft) -> Facts:
         recent = [shard.table("notable_payments", back) for back in backs if shard.has("notable_payments", back)]
         notable = recent[0].union(recent[-1]) if len(recent) > 1 else next(iter(recent), None)
         made = enrich(shard.con, rows, knowledge, names, notable, shard.earlier("feed_coverage"))
-        kept = {c: made.columns[c] if c in made.columns else rows.entries.source[c] for c in TRANSACTION_COLUMNS}
+        read = in_threads(rows.entries.source.__getitem__, TRANSACTION_COLUMNS)
+        kept = dict(zip(TRANSACTION_COLUMNS, read, strict=True))
+        # A dictionary is written whole with each group of rows, and this one is nearly as long as they are.
+        if len(rows.description.labels):
+            kept["description"] = kept["description"].cast(pa.string())
         return {NAME: pa.table(kept | made.columns), **made.tables}
 
     draft.save_shards(make)

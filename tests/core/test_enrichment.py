@@ -1,0 +1,165 @@
+"""Hand-worked statements. Each row is given with the label that it should get."""
+
+from datetime import date
+
+import pytest
+
+from nudge_core.taxonomy import Taxonomy
+from tests.core.statements import enriched, row
+
+BILL, OWN = "card_payment.card_bill", "transfer.own_account"
+CASES = {
+    "a label beats a code, and a code the words": [
+        (row("01-02", -9, "PADARIA SOL", bank_category="leisure", mcc="5411"), "leisure"),
+        (row("01-03", -9, "PADARIA LUA", mcc="5912"), "health"),
+        (row("01-04", -9, "NETFLIX.COM", mcc="4899"), "leisure.streaming"),
+        (row("01-04", -9, merchant="Netflix", mcc="4899"), "communication.streaming"),
+        (row("01-05", -9, bank_category="fees_taxes"), "fees_taxes"),
+        (row("01-05", -9, "OVERDRAFT FEE", bank_category="fees_taxes"), "fees_taxes.bank_fee"),
+    ],
+    "cards teach accounts, from then on": [
+        (row("01-02", -9.1, "PIX QR CODE ZUNGALIX COMERCIO"), "unclassified"),
+        (row("02-02", -9.2, "MP *ZUNGALIXCOMERCIOLT", customer="teacher", card=True, mcc="5541"), "transport.fuel"),
+        (row("03-02", -9.3, "RSHOP-ZUNGALIX COMER-02/03"), "transport.fuel"),
+    ],
+    "pay and other money in": [
+        (row("01-02", -30, "TESCO STORES 2041"), "food.groceries"),
+        (row("01-25", 1500, "BGC TESCO STORES LTD"), "income"),
+        (row("01-26", 900, "CREDITO DE SALARIO DROGARIA LUA"), "income.salary"),
+        (row("01-27", 700, "CREDITO DO INSS NB 6682357"), "income.pension"),
+        (row("01-27", 90, "HMRC CHILD BENEFIT"), "income.benefit"),
+        (row("01-28", -50, "PIX ENVIADO BRUNO LIMA"), "unclassified.person"),
+        (row("01-29", 50, "PIX RECEBIDO BRUNO LIMA"), "income.person"),
+        (row("01-29", 60, "PIX RECEBIDO BETANO"), "leisure.gambling"),
+        (row("01-30", 9000, "PERSONAL LOAN PAYOUT 300857"), "transfer.loan"),
+        (row("01-30", 200, "RESGATE CDB"), "investment.savings"),
+        (row("01-30", 2, "RENDIMENTO POUPANCA"), "income.interest"),
+    ],
+    "own transfers": [
+        (row("01-05", -300, "TRANSFER TO SAVINGS"), OWN),
+        (row("01-05", 300, "TRANSFER FROM CURRENT"), OWN),
+        (row("01-09", -410, "TBI 0412", account_id="1"), OWN),
+        (row("01-10", 410, "TBI 0977", account_id="2"), OWN),
+        (row("01-12", -520, "PIX ENVIADO ANA MACEDO CARV 12/01"), OWN),
+        (row("01-13", -530, "PIX ENVIADO JOSE MACEDO CARVALHO"), "unclassified.person"),
+        (row("01-20", -77, "PADARIA SOL", account_id="1"), "food.groceries"),
+        (row("01-20", 77, "PIX RECEBIDO BRUNO LIMA", account_id="2"), "income.person"),
+        (row("01-31", -640, "TRANSFER 00771234", account_id="1"), "unclassified"),
+        (row("02-03", 640, "TRANSFER 00779876", account_id="2"), OWN),
+    ],
+    "rows without text are as their sign says": [(row("01-05", -100), "unclassified"), (row("01-05", 100), "income")],
+    "a bill with its credit, and another bank's": [
+        (row("01-03", -80, "PADARIA SOL", card=True), "food.groceries"),
+        (row("02-10", -80, "INT 0412 MULTIPLO"), BILL),
+        (row("02-11", 80, "PAGAMENTO EFETUADO", card=True), BILL),
+        (row("02-12", -55, "PAG BOLETO NU PAGAMENTOS SA"), "unclassified.card_bill"),
+    ],
+    "a bill whose card shows no payments": [
+        (row("01-03", -80, "PADARIA SOL", card=True), "food.groceries"),
+        (row("02-10", -60, "CREDIT CARD BILL"), BILL),
+    ],
+    "a bill whose card we lack": [(row("02-10", -60, "CREDIT CARD BILL"), "unclassified.card_bill")],
+    "refunds": [
+        *((row("01-02", -5, "PADARIA SOL", card=True), "food.groceries") for _ in range(5)),
+        (row("01-20", -900, "ZUNGA", card=True, mcc="5732"), "lifestyle.goods"),
+        (row("01-21", -200, "QUORZIK", mcc="5651"), "personal.goods"),
+        (row("01-23", 50, "QUORZIK"), "personal.goods"),
+        (row("02-04", 900, "CREDIT VOUCHER 44671", card=True), "lifestyle.goods"),
+        (row("02-05", 3, "ESTORNO PADARIA SOL"), "food.groceries"),
+        (row("02-06", 13, "REFUND 0099123"), "unclassified"),
+        (row("02-07", -45, "DD BRITISH GAS"), "home.utilities"),
+        (row("02-08", 45, "UNPAID DIRECT DEBIT"), "home.utilities"),
+    ],
+    "pay that is taken back, and a transfer that bounces": [
+        (row("01-05", 2000, "SALARY ZUNGA", bank_category="income"), "income.salary"),
+        (row("01-06", -2000, "REVERSAL SALARY ZUNGA"), "income.salary"),
+        (row("01-10", -350, "PIX ENVIADO BRUNO LIMA"), "unclassified.person"),
+        (row("01-10", 350, "PIX DEVOLVIDO"), "unclassified.person"),
+    ],
+    "a loan that only its repayments name": [
+        (row("01-05", -300, merchant="Zunga Credit", bank_category="debt"), "debt"),
+        (row("02-05", 9000, "TED ZUNGA CREDIT"), "transfer.loan"),
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    """All cases as the customers of one bank."""
+    rows = [
+        each
+        | {"customer_id": case if each["customer_id"] == "ana" else each["customer_id"], "case": case, "wanted": label}
+        for case, listed in CASES.items()
+        for each, label in listed
+    ]
+    return enriched(rows, dict.fromkeys(CASES, "Ana Macedo Carvalho"))[0]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_row_gets_its_label(outcomes, case):
+    found = outcomes[outcomes.case == case]
+    assert list(found.label) == list(found.wanted)
+
+
+def test_the_customers_name_is_no_merchant(outcomes):
+    assert not outcomes.merchant.str.contains("Ana Macedo").any()
+
+
+def test_clean_names_stay_and_raw_ones_are_tidied():
+    names = ["Shop 5411-03", "Shop 5411-04", "M17", "Joe's Café", "ZUNGA STREAM*7910364", "Zunga Stream*6836118"]
+    found, _ = enriched([row("01-05", -n - 1, merchant=name, bank_category="food") for n, name in enumerate(names)])
+    assert list(found.merchant) == [*names[:4], "Zunga Stream", "Zunga Stream"]
+    assert set(found.category) == {"food"}
+
+
+def test_one_of_two_equal_charges_is_reversed():
+    charge = row("01-07", -109.13, "ZUNGA SHOES", card=True, mcc="5661")
+    found, _ = enriched([charge, charge, row("01-08", 109.13, "REVERSAL ZUNGA SHOES", card=True)])
+    assert (found.is_reversed[:2].sum(), found.is_reversed[2], set(found.merchant)) == (1, True, {"Zunga Shoes"})
+
+
+def test_instalments_are_told_from_dates_and_subscriptions():
+    texts = {
+        "ZUNGA MOVEIS {}/10": "5712",
+        "QUORZIK FURNITURE": "5712",
+        "NETFLIX.COM": "4899",
+        "PADARIA SOL 03/{}": "5462",
+    }
+    rows = [
+        row(f"{month}-03", -50 - n, text.format(month), card=True, mcc=code)
+        for n, (text, code) in enumerate(texts.items())
+        for month in ("04", "05")
+    ]
+    found, _ = enriched(rows)
+    assert list(found.is_instalment) == [True, True, False, True, False, False, False, False]
+    assert (list(found.instalment[:2]), list(found.instalments[:2]), found.instalment[2:].count()) == (
+        [4, 5],
+        [10, 10],
+        0,
+    )
+
+
+def test_a_category_that_the_taxonomy_lacks_is_unclassified():
+    found, _ = enriched(
+        [row("01-05", -9, "PADARIA SOL")], taxonomy=Taxonomy(essential=("living",), superfluous=("fun",))
+    )
+    assert (found.category[0], found.source[0]) == ("unclassified", "sign")
+
+
+def test_a_feed_that_starts_late_or_misses_a_month_is_no_change_in_the_customer():
+    def life(customer, card_months, bill_months):
+        rows = [row(f"0{m}-02", -20, "PADARIA SOL", customer) for m in range(1, 6)]
+        rows += [row(f"0{m}-03", -90, "DROGARIA LUA", customer, card=True) for m in card_months]
+        return rows + [row(f"0{m}-10", -90, "CREDIT CARD BILL", customer) for m in bill_months]
+
+    steady = life("steady", range(1, 6), range(2, 6))
+    lives = (
+        life("late", (4, 5), range(1, 6)) + life("new card", (4, 5), (5,)) + life("skipped", (1, 2, 4, 5), range(2, 6))
+    )
+    _, covered = enriched(steady + lives)
+    assert covered.history_from.dropna().to_dict() == {"late": date(2025, 4, 1)}
+    assert {who: list(gaps) for who, gaps in covered.gaps.items() if len(gaps)} == {"skipped": [date(2025, 3, 1)]}
+
+    _, covered = enriched(life("a", (2, 3, 4), ()) + life("cash only", (), ()))
+    assert (covered.history_from["a"], list(covered.gaps["a"])) == (date(2025, 2, 1), [date(2025, 5, 1)])
+    assert (covered.history_from["cash only"], list(covered.gaps["cash only"])) == (None, [])
