@@ -8,7 +8,7 @@ import pandas as pd
 from nudge_core.enrichment import text_model
 from nudge_core.enrichment.directory import Directory
 from nudge_core.enrichment.labels import MERCHANT, MODEL, SIGN, WORDS, Verdicts
-from nudge_core.enrichment.meanings import label_by_text
+from nudge_core.enrichment.meanings import PAYERS, label_by_text
 from nudge_core.enrichment.texts import Texts
 from nudge_core.enrichment.trades import AGREED, DISPUTED, WEAK
 from nudge_core.numeric.arrays import Array, Model
@@ -82,7 +82,7 @@ def read_categories(
     confidence[is_learned], source[is_learned] = listed("agreement", 0)[is_learned], MERCHANT
 
     is_by_transfer = ~texts.table.rail.isin(("purchase", "bill")).to_numpy()
-    is_stranger = (texts["rail"] == "transfer") & ~texts["is_business"] & ~is_listed
+    is_stranger = (texts["rail"] == "transfer") & (texts["key"] != "") & ~texts["is_business"] & ~is_listed
     is_private = (texts["is_person"] & is_by_transfer) | is_stranger
     is_asked = is_needed & (texts["key"] != "") & ~texts["is_person"] & ~is_stranger
     spelling = np.where(is_listed, listed("spelling", ""), texts["name"])
@@ -93,7 +93,9 @@ def read_categories(
     label[unsure[_guess(spelling[unsure], label[unsure], models)[2]]] = ""
 
     label_in, _ = label_by_text(texts, is_in=True)
-    coming_in = Verdicts.of(taxonomy, label_in, WORDS, AGREED)
+    is_lender = (label_in == "") & is_learned & ~texts["is_refund"] & ~is_private
+    label_in[is_lender] = [PAYERS.get(each, "") for each in label[is_lender]]
+    coming_in = Verdicts.of(taxonomy, label_in, np.where(is_lender, MERCHANT, WORDS), AGREED)
     coming_in.set(np.flatnonzero(label_in == ""), "income", SIGN, 0)
     merchant = np.where(is_listed & ~is_private & ~texts["is_tidy"], found, texts["name"])
     going_out = Verdicts.of(taxonomy, label, source, confidence)

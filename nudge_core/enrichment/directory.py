@@ -134,8 +134,12 @@ def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, mo
     kept = sql.query(
         con,
         f"""
-        WITH everyone AS (
-            SELECT *, NULL::VARCHAR AS merchant FROM seen {"" if earlier is None else f"UNION ALL BY NAME {recent}"}
+        WITH first AS (
+            -- Each shard brought its own first customers.
+            FROM seen QUALIFY dense_rank() OVER (PARTITION BY key, category IS NULL ORDER BY customer_id) <= {WITNESSES}
+        ),
+        everyone AS (
+            SELECT *, NULL::VARCHAR AS merchant FROM first {"" if earlier is None else f"UNION ALL BY NAME {recent}"}
         ),
         names AS (
             SELECT key, min(merchant) AS merchant, bool_or(is_fixed) AS is_fixed, bool_and(is_person) AS is_person,

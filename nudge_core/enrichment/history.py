@@ -38,7 +38,7 @@ def enrich_months(
         if rows.has_open_text and categories.growth(taught, model) >= categories.GROWTH_FOR_A_FIT:
             model = categories.fit_model(taught, seed)
         streams = coverage.follow_streams(coverage.stream_sizes(rows), streams.usual, streams.missed)
-        knowledge = Knowledge(month, known, (model.get("text", {}), shipped_model()), streams)
+        knowledge = Knowledge(month, known, (model.get("text", {}), shipped_model()), streams, rows.credits)
         names = None if attributes is None else known_names(con, attributes, month)
         made = enrich(con, rows, knowledge, names, pa.concat_tables(notable) if notable else None, covered)
         covered, notable = made.tables["feed_coverage"], [*notable, made.tables["notable_payments"]][-LOOK_BACK_MONTHS:]

@@ -23,7 +23,8 @@ KINDS = {
     "reward": ("", "income"),
 }
 # Money in from these is no pay, whatever else is known.
-PAYERS = {"debt.loan": "transfer.loan"} | {same: same for same in ("investment.savings", "leisure.gambling")}
+PAYERS = {"debt": "transfer.loan", "debt.loan": "transfer.loan"}
+PAYERS |= {same: same for same in ("investment", "investment.savings", "leisure.gambling")}
 # A shop's name can hold these words, as `SUPER SAVER FOODS` does.
 YIELDING = ("pension", "savings", "cash", "rent", "card_bill")
 
@@ -34,7 +35,9 @@ def label_by_text(texts: Texts, is_in: bool) -> tuple[Array, Array]:
     by_kind = table.kind.map({kind: labels[is_in] for kind, labels in KINDS.items()}).fillna("").to_numpy(object)
     by_name = np.where(texts["confidence"] > WEAK, texts["label"], texts["memo"])
     if is_in:
-        by_name = table.label.map(PAYERS).where(table.confidence >= INDIRECT).fillna("").to_numpy(object)
+        by_name = (
+            table.label.map(PAYERS).where((table.confidence >= INDIRECT) & ~table.is_refund).fillna("").to_numpy(object)
+        )
         by_kind[(table.is_refund & (table.kind == "interest")).to_numpy()] = KINDS["interest"][0]
         by_kind[(table.is_refund & (table.kind == "cash")).to_numpy()] = KINDS["cash"][0]
     else:

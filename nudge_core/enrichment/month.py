@@ -18,10 +18,22 @@ from nudge_core.numeric.coded import MISSING, Coded
 from nudge_core.numeric.threads import in_threads
 from nudge_core.taxonomy import Taxonomy
 
-TWO_THINGS = r"(?i)[&/,+]|\s(and|or|e|ou)\s|fees.?taxes"
+BROAD_LABEL = r"(?i)[&/,+]|\s(and|or|e|ou)\s|fees.?taxes|^(food|debt|investment|aliment\S*)$"
 CONFIDENCE = {LABEL: 100, MCC: 95, SIGN: 0}
 # These matter to a rule under whatever category the bank files them.
-ANY_CATEGORY = ("gambling", "giving", "funeral", "cash", "insurance", "gym", "streaming", "goods", "travel")
+ANY_CATEGORY = (
+    "gambling",
+    "giving",
+    "funeral",
+    "cash",
+    "insurance",
+    "gym",
+    "streaming",
+    "goods",
+    "travel",
+    "fuel",
+    "rent",
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,12 @@ class Month:
     def has_open_text(self) -> bool:
         """Whether a model of the text would have anything to do."""
         return bool((self.texts["key"] != "")[self.texts.of_row[self.open_rows]].any())
+
+    @property
+    def credits(self) -> tuple[int, int]:
+        """How many rows the bank labelled as income, and how many of money in it left without a label."""
+        is_pay = (self.given.category == self.given.code("income")) & (self.given.source == LABEL)
+        return int(is_pay.sum()), int((self.units[self.open_rows] > 0).sum())
 
     def text(self, column: str, rows: Array) -> Array:
         return self.texts[column][self.texts.of_row[rows]]
@@ -107,13 +125,18 @@ def read_month(entries: Entries, taxonomy: Taxonomy) -> Month:
         sources,
         np.array([CONFIDENCE.get(each, 0) for each in range(len(SOURCES))], np.int8)[sources],
     )
-    given.subcategory[~given.is_spending() & (sources == LABEL)] = MISSING
+    # A label that overrules the code takes its subcategory away.
+    of_code = [
+        taxonomy.categories.index(c) if c in taxonomy.categories else MISSING for c in mcc.look_up(numbers, mcc.RANGES)
+    ]
+    is_overruled = np.array([*of_code, MISSING], np.int16)[code.codes] != given.category
+    given.subcategory[is_overruled & ~(given.is_spending() & given.has(*ANY_CATEGORY))] = MISSING
     if len(description.labels):
         _tell_apart(given, texts, code, numbers, description)
     _add_subcategories(given, texts, texts.of_row, is_in)
     if len(own_label.labels):
-        # `Fees and taxes` is either, so such a label says nothing.
-        is_plain = pc.invert(pc.match_substring_regex(own_label.labels, TWO_THINGS))
+        # `Fees and taxes` is either, and `Food` may be a shop or a meal.
+        is_plain = pc.invert(pc.match_substring_regex(own_label.labels, BROAD_LABEL))
         plain = Coded(np.arange(len(is_plain)), pc.if_else(is_plain, own_label.labels, ""))
         labels = read_texts(Coded(plain.codes, plain.labels[:0]), plain)
         _add_subcategories(given, labels, np.append(labels.of_row, -1)[own_label.codes], is_in)

@@ -64,8 +64,9 @@ def _legs(payments: Payments) -> list[Leg]:
     is_sought = is_in & ((rows.given.source == SIGN) | verdicts.is_spending())
     if len(rows.open_rows):
         is_sought |= is_in & (verdicts.category != verdicts.code("income"))
+        is_sought[rows.open_rows] |= rows.text("is_refund", rows.open_rows)
     at = np.flatnonzero(pc.is_in(key, pa.array(key[is_sought])).to_numpy(zero_copy_only=False))
-    at = at[np.isin(key[at], key[at[~is_in[at]]])]
+    at = at[np.isin(key[at], np.intersect1d(key[at[is_in[at]]], key[at[~is_in[at]]]))]
     if not len(at):
         return []
     ids, feeds = rows.values("transaction_id", at), rows.feed.take(at).to_arrow().cast(pa.string())
@@ -110,7 +111,12 @@ def _relation(credit: Leg, debit: Leg) -> str | None:
         if is_apart and is_same_day and roles <= {OWN, BLANK, SOMEONE} and not (credit.is_private or debit.is_private):
             return "transfer"
     is_same_party = credit.merchant == debit.merchant != MISSING
-    if debit.is_refund and credit.is_open and credit.second <= debit.second and (is_same_party or debit.role == BLANK):
+    if (
+        debit.is_refund
+        and (credit.is_open or credit.role == PAY)
+        and credit.second <= debit.second
+        and (is_same_party or debit.merchant == MISSING)
+    ):
         return "recall"
     if is_later and debit.role not in (OWN, BILL) and (credit.role not in (OWN, BILL, PAY) or credit.is_refund):
         if is_same_party and (credit.is_refund or not credit.is_private):

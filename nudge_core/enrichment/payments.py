@@ -13,6 +13,7 @@ from nudge_core.taxonomy import SUBCATEGORIES
 
 LOOK_BACK_MONTHS = 2
 NOTABLE = 3  # times the customer's mean purchase
+MIN_PART = 0.5
 IN_PARTS = ("goods", "travel")
 
 
@@ -48,12 +49,19 @@ class Payments:
         )
 
 
+def is_nameless_transfer(payments: Payments, at: Array) -> Array:
+    """Such as `TRANSFER 00771234`, which may be to the customer's other account."""
+    texts = payments.rows.texts
+    return ((texts["rail"] == "transfer") & (texts["key"] == ""))[texts.of_row[at]]
+
+
 def notable_rows(payments: Payments, mean: Array, is_instalment: Array) -> Array:
-    """Purchases that a later refund or instalment could belong to: the large ones, and sizeable goods on a card."""
+    """Purchases that a later refund or instalment could belong to, and transfers whose other leg may follow."""
     rows, verdicts = payments.rows, payments.verdicts
     size = -rows.units / np.maximum(mean, 1)[rows.person]
-    may_be_a_part = rows.is_card & verdicts.has(*IN_PARTS) & (size >= 1)
+    may_be_a_part = rows.is_card & verdicts.has(*IN_PARTS) & (size >= MIN_PART)
     is_notable = (size >= NOTABLE) | may_be_a_part | is_instalment
+    is_notable[rows.open_rows] |= is_nameless_transfer(payments, rows.open_rows) & (size[rows.open_rows] > 0)
     return np.flatnonzero(is_notable & verdicts.is_spending() & ~payments.is_reversed)
 
 

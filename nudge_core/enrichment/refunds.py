@@ -6,8 +6,8 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.enrichment.categories import Reading
 from nudge_core.enrichment.labels import SIGN, WORDS, Verdicts
-from nudge_core.enrichment.pairs import tie
-from nudge_core.enrichment.payments import NOTABLE, Payments
+from nudge_core.enrichment.pairs import TRANSIT, tie
+from nudge_core.enrichment.payments import NOTABLE, Payments, is_nameless_transfer
 from nudge_core.enrichment.trades import DISPUTED
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import MISSING, Coded
@@ -16,7 +16,10 @@ from nudge_core.numeric.coded import MISSING, Coded
 def _purchases_of(
     con: sql.Connection, payments: Payments, credits: Array, is_marked: Array, earlier: sql.Table
 ) -> pa.Table:
-    """For each credit that has one, the `label` and `merchant` of the purchase that it gives back."""
+    """For each credit that has one, the `label` and `merchant` of the purchase that it gives back.
+
+    A transfer that left at the end of last month and arrives now is found here too.
+    """
     rows = payments.rows
 
     def at_merchant(at: Array | slice) -> Array:
@@ -25,18 +28,24 @@ def _purchases_of(
     bought = np.flatnonzero(np.isin(rows.person, rows.person[credits], kind="table") & (rows.units < 0))
     bought = bought[payments.verdicts.is_spending(bought) & np.isin(at_merchant(bought), at_merchant(credits))]
     asked = payments.table(credits).append_column("credit", [credits]).append_column("is_marked", [is_marked])
+    asked = asked.append_column("is_moved", [is_nameless_transfer(payments, credits)])
     return sql.query(
         con,
-        """
+        f"""
         WITH purchases AS (FROM bought UNION ALL BY NAME FROM earlier),
         fits AS (
-            SELECT credit, p.*, p.amount = -asked.amount AS is_equal, p.merchant = asked.merchant AS is_same
+            SELECT credit, p.*, p.amount = -asked.amount AS is_equal, p.merchant = asked.merchant AS is_same,
+                is_moved AND is_equal AND p.merchant IS NULL AND month(p."timestamp") <> month(asked."timestamp")
+                    AND date_diff('second', p."timestamp", asked."timestamp") <= {TRANSIT} AS is_leg
             FROM asked JOIN purchases AS p ON p.customer_id = asked.customer_id
             WHERE p."timestamp"::DATE <= asked."timestamp"::DATE AND (
-                (is_same AND -p.amount >= asked.amount) OR (is_marked AND is_equal AND p.is_card = asked.is_card)
+                is_leg OR (is_same AND -p.amount >= asked.amount)
+                OR (is_marked AND is_equal AND p.is_card = asked.is_card)
             )
         )
-        SELECT credit, concat_ws('.', category, subcategory) AS label, merchant::VARCHAR AS merchant FROM fits
+        SELECT credit, if(is_leg, 'transfer.own_account', concat_ws('.', category, subcategory)) AS label,
+            merchant::VARCHAR AS merchant
+        FROM fits
         QUALIFY row_number() OVER (
             PARTITION BY credit ORDER BY is_same DESC NULLS LAST, is_equal DESC, "timestamp" DESC, label, merchant
         ) = 1

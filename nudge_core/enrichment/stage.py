@@ -25,18 +25,29 @@ from nudge_core.numeric.arrays import Array, Model
 from nudge_core.numeric.coded import MISSING, Coded
 from nudge_core.taxonomy import SUBCATEGORIES
 
+EARNED = ("salary", "pension", "benefit", "interest", "rent")
+MIN_LABELLED_INCOME = 4  # rows for each credit without a label
 ROUND_SUM = 5  # friends send multiples of this, and prices seldom are
 
 
 @dataclass(frozen=True)
 class Knowledge:
-    """What holds for the whole bank in a month. `models` are the bank's own and the shipped one."""
+    """What holds for the whole bank in a month. `models` are the bank's own and the shipped one.
+
+    `credits` is the sum of each shard's `Month.credits`.
+    """
 
     month: date
     directory: Directory
     models: tuple[Model, Model]
     streams: coverage.Streams
+    credits: tuple[int, int]
     overrides: Sequence[Override] = ()
+
+    @property
+    def labels_income(self) -> bool:
+        labelled, others = self.credits
+        return labelled >= MIN_LABELLED_INCOME * others > 0
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,14 @@ def _settle_own_names(payments: Payments, names: pa.Table) -> None:
     payments.merchant.codes[own], payments.is_private[own] = MISSING, False
     is_unworded = np.isin(rows.text("kind", own), ("", "own")) & ~rows.text("is_refund", own)
     verdicts.set(own[(rows.given.source[own] == SIGN) & is_unworded], "transfer.own_account", NAME, SURE)
+
+
+def _doubt_income(payments: Payments) -> None:
+    """Where a bank labels income, a credit that it left unlabelled isn't any, unless its words say so."""
+    rows, verdicts = payments.rows, payments.verdicts
+    at = rows.open_rows[verdicts.category[rows.open_rows] == verdicts.code("income")]
+    is_doubted = (rows.units[at] > 0) & (rows.description.codes[at] != MISSING) & ~verdicts.has(*EARNED, rows=at)
+    verdicts.category[at[is_doubted]] = verdicts.code("transfer")
 
 
 def _columns(payments: Payments, is_instalment: Array, numbers: Array) -> dict[str, pa.Array]:
@@ -121,14 +140,17 @@ def enrich(
     complete_names(con, payments)
     if names is not None and len(names):
         _settle_own_names(payments, names)
+    at = rows.open_rows
+    at = at[payments.is_private[at] & (verdicts.source[at] == SIGN) & rows.text("is_person", at)]
+    verdicts.subcategory[at] = subcategory_code("person")
     paired, bills = settle_pairs(payments)
     mean = payments.mean_purchase()
     if len(rows.open_rows):
         left = rows.open_rows[(rows.units[rows.open_rows] > 0) & (verdicts.source[rows.open_rows] == SIGN)]
         settle_refunds(con, payments, reading, left[~np.isin(left, paired)], mean, earlier)
         settle_bills(payments, bills, *coverage.cards_before(con, rows, covered, knowledge.month))
-    is_personal = payments.is_private & (verdicts.source == SIGN) & rows.texts["is_person"][rows.texts.of_row]
-    verdicts.subcategory[is_personal] = subcategory_code("person")
+    if knowledge.labels_income:
+        _doubt_income(payments)
     payments = replace(payments, merchant=apply_overrides(payments, knowledge.overrides))
 
     is_instalment, numbers = find_instalments(con, payments, earlier)

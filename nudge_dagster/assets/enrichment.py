@@ -77,11 +77,16 @@ def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Mod
 def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
     month, taxonomy, before = draft.month, draft.config.taxonomy, draft.facts_of(NAME, back=1)
 
-    def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool]:
+    def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool, tuple[int, int]]:
         rows = _month_of(shard, taxonomy)
-        return directory.witnesses(shard.con, rows, month), coverage.stream_sizes(rows), rows.has_open_text
+        return (
+            directory.witnesses(shard.con, rows, month),
+            coverage.stream_sizes(rows),
+            rows.has_open_text,
+            rows.credits,
+        )
 
-    seen, sizes, has_open_text = zip(*draft.each_shard(look), strict=True)
+    seen, sizes, has_open_text, credits = zip(*draft.each_shard(look), strict=True)
     evidence = directory.remember(draft.con, pa.concat_tables(seen), draft.everyone.earlier("merchant_evidence"), month)
     draft.save(merchant_evidence=evidence)
     known = directory.open_directory(draft.con, evidence)
@@ -97,7 +102,9 @@ def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
         "feed_customers": streams.usual,
         "feed_months_missed": streams.missed,
     }
-    return Knowledge(month, known, (model["text"], shipped_model()), streams, draft.workspace.overrides), facts
+    labelled, others = map(sum, zip(*credits, strict=True))
+    models = model["text"], shipped_model()
+    return Knowledge(month, known, models, streams, (labelled, others), draft.workspace.overrides), facts
 
 
 def _enriched_transactions(draft: Draft) -> Facts:

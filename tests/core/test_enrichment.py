@@ -10,7 +10,7 @@ from tests.core.statements import enriched, row
 BILL, OWN = "card_payment.card_bill", "transfer.own_account"
 CASES = {
     "a label beats a code, and a code the words": [
-        (row("01-02", -9, "PADARIA SOL", bank_category="leisure", mcc="5411"), "leisure"),
+        (row("01-02", -9, "PADARIA MAR", bank_category="leisure", mcc="5411"), "leisure"),
         (row("01-03", -9, "PADARIA LUA", mcc="5912"), "health"),
         (row("01-04", -9, "NETFLIX.COM", mcc="4899"), "leisure.streaming"),
         (row("01-04", -9, merchant="Netflix", mcc="4899"), "communication.streaming"),
@@ -71,8 +71,8 @@ CASES = {
         (row("02-08", 45, "UNPAID DIRECT DEBIT"), "home.utilities"),
     ],
     "pay that is taken back, and a transfer that bounces": [
-        (row("01-05", 2000, "SALARY ZUNGA", bank_category="income"), "income.salary"),
-        (row("01-06", -2000, "REVERSAL SALARY ZUNGA"), "income.salary"),
+        (row("01-05", 2000, "SALARY VEXTOR", bank_category="income"), "income.salary"),
+        (row("01-06", -2000, "REVERSAL SALARY VEXTOR"), "income.salary"),
         (row("01-10", -350, "PIX ENVIADO BRUNO LIMA"), "unclassified.person"),
         (row("01-10", 350, "PIX DEVOLVIDO"), "unclassified.person"),
     ],
@@ -103,6 +103,12 @@ def test_each_row_gets_its_label(outcomes, case):
 
 def test_the_customers_name_is_no_merchant(outcomes):
     assert not outcomes.merchant.str.contains("Ana Macedo").any()
+
+
+def test_where_income_is_labelled_an_unlabelled_credit_is_none():
+    pay = [row("01-05", 900, "VEXTOR", f"c{n}", bank_category="income") for n in range(12)]
+    found, _ = enriched([*pay, row("01-09", 70, "QUORZIK LTD"), row("01-09", 71, "SALARY QUORZIK"), row("01-09", 72)])
+    assert list(found.label[-3:]) == ["transfer", "income.salary", "income"]
 
 
 def test_clean_names_stay_and_raw_ones_are_tidied():

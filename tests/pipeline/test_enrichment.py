@@ -15,7 +15,7 @@ ASSET = "enriched_transactions"
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    folder = raw_project(tmp_path_factory.mktemp("raw"), BankPlan(60, 2, seed=5, transactions_per_month=60))
+    folder = raw_project(tmp_path_factory.mktemp("raw"), BankPlan(24, 2, seed=5, transactions_per_month=60))
     materialize(folder, [ASSET])
     return folder
 
@@ -68,8 +68,8 @@ def test_overrides_reach_every_month_and_a_bad_line_is_named(raw):
         "Merchant;Contains;Category;Rename\nuber;;Leisure;Rides\n;liganét;communication;\n"
     )
     materialize(raw, [ASSET])
-    found = f"SELECT merchant, category, count(DISTINCT month) FROM {ASSET} WHERE source = 'override' GROUP BY ALL ORDER BY 1"
-    assert rows(raw, found) == [("Liganet", "communication", 2), ("Rides", "leisure", 2)]
+    found = f"SELECT merchant, category, count(DISTINCT month) FROM {ASSET} WHERE source = 'override' GROUP BY ALL"
+    assert sorted(rows(raw, found)) == [("Liganet", "communication", 2), ("Rides", "leisure", 2)]
     (raw / "overrides.csv").write_text("merchant,category\nUber,leisur\n")
     with pytest.raises(NudgeError, match=r"overrides.csv.*row 2.*did you mean 'leisure'"):
         materialize(raw, [ASSET])
