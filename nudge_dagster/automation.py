@@ -64,6 +64,14 @@ def _watched(project: Project) -> str:
     return digest(files, [(path, _signature(path)) for path in paths], project.calendar[-1:], versions)
 
 
+def _runs_for(context: dg.SensorEvaluationContext, state: str) -> list[dg.DagsterRun]:
+    try:
+        instance = context.instance
+    except dg.DagsterInvariantViolationError:  # a context that was built by hand may have none
+        return []
+    return [record.dagster_run for record in instance.get_run_records(dg.RunsFilter(tags={STATE: state}))]
+
+
 def build_schedule(
     path: Path, job: Any, prefix: Sequence[str], name: Callable[[str], str], timezone: str
 ) -> dg.ScheduleDefinition:
@@ -95,8 +103,7 @@ def build_sensor(path: Path, job: Any, prefix: Sequence[str], name: Callable[[st
         seen = digest(state, _signature(catalog))  # a withdrawal changes no source file
         if seen == context.cursor:
             return dg.SkipReason("No file has changed.")
-        found = context.instance.get_run_records(dg.RunsFilter(tags={STATE: state})) if context.instance_ref else []
-        runs = [record.dagster_run for record in found]
+        runs = _runs_for(context, state)
         if not all(run.is_finished for run in runs):
             return dg.SkipReason("The runs for these files haven't finished.")
         failed = [run for run in runs if not run.is_success]

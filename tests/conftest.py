@@ -13,6 +13,21 @@ os.environ.pop("NUDGE_CONFIG", None)
 
 
 @pytest.fixture(scope="session")
+def quick_home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dagster")
+    storage = "{module: dagster._core.storage.event_log, class: InMemoryEventLogStorage}"
+    (folder / "dagster.yaml").write_text(f"event_log_storage: {storage}\ntelemetry: {{enabled: false}}\n")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _events_in_memory(request, quick_home, monkeypatch):
+    """Writing Dagster's events to SQLite would be nearly half of a small month's time."""
+    if not request.node.get_closest_marker("own_instance"):
+        monkeypatch.setenv("DAGSTER_HOME", str(quick_home))
+
+
+@pytest.fixture(scope="session")
 def con():
     with sql.connect() as connection:
         yield connection

@@ -1,10 +1,13 @@
 """The manual's examples load and run, and it names all that there is to name."""
 
+import json
 import re
+import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from pydantic import BaseModel
 
 from benchmarks.projects import materialize
@@ -12,6 +15,7 @@ from nudge_core.alerts.messages import PLACEHOLDERS
 from nudge_core.synthetic.people import BankPlan
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.demo import write_bank
+from nudge_dagster.cli.main import main
 from nudge_dagster.config import load_project
 
 ROOT = Path(__file__).parents[1]
@@ -78,3 +82,23 @@ def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_tutorials_commands_print_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = ""
+    for language, text in re.findall(r"```(sh|text)\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL):
+        if language == "text":
+            assert all(line in said for line in text.splitlines()), said
+            continue
+        said = ""
+        for command in re.findall(r"cat >.*?\nEND\n|[^\n]+\n", text, re.DOTALL):
+            program, *arguments = command.split()
+            if program == "nudge":
+                result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+                assert result.exit_code == 0, result.output
+                said += result.output
+            else:
+                monkeypatch.chdir(*arguments) if program == "cd" else subprocess.run(command, shell=True, check=True)
+    (sent,) = Path("deliveries").iterdir()
+    assert json.loads(sent.read_text())["rule"] == "duplicate_charge"

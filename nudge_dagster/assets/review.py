@@ -26,7 +26,8 @@ def _transaction_anomalies(draft: Draft) -> Facts:
 
     def graded(reader: Reader) -> tuple[Entries, Graded]:
         entries, purchases = entries_of(reader, config), purchases_of(reader, config)
-        reader.forget("purchases")
+        for read_last_here in ("entries", "purchases"):
+            reader.forget(read_last_here)
         return entries, grade_purchases(purchases, habits_of(reader, 1) if reader.has("habits", 1) else None)
 
     plan = _plan_review(draft)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -31,8 +31,8 @@ def month_in_name(name: str) -> date | None:
     return date(int(named[1]), int(named[2]), 1) if named else None
 
 
-def _nothing_in(project: Project, sources: Sequence[Source]) -> SourceError:
-    patterns = " or ".join(repr(pattern) for source in sources for pattern in source.patterns)
+def _nothing_in(project: Project, source: Source) -> SourceError:
+    patterns = " or ".join(map(repr, source.patterns))
     return SourceError(f"No file matches {patterns} in {project.root}." if patterns else "The database has no rows.")
 
 
@@ -91,8 +91,10 @@ class Staging:
                 self.catalog[:0] = [rest] if rest.months else []
         self._save()
         own = [staged for staged in self.catalog if staged.kind == TRANSACTIONS]
-        if not own:
-            raise _nothing_in(self.project, self.project.config.transactions)
+        has_files = [feed_of(self.project, staged) for staged in own]
+        for feed in self.project.config.transactions:
+            if feed not in has_files:  # a mistyped path would leave out a whole feed
+                raise _nothing_in(self.project, feed)
         return [staged for staged in own if not staged.is_withdrawn]
 
     def _adopt(self, read: list[Staged]) -> None:
@@ -107,7 +109,7 @@ class Staging:
         source, _ = self.project.config.customers, self.transactions  # which writes the first catalog
         found = find_origins(self.project, source) if source else {}
         if source and not found:
-            raise _nothing_in(self.project, [source])
+            raise _nothing_in(self.project, source)
         self._intake().take(CUSTOMERS, {name: (source, origin) for name, origin in found.items() if source})
         self._save()
         files = sorted((staged for staged in self.catalog if staged.kind == CUSTOMERS), key=lambda staged: staged.name)

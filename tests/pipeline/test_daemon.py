@@ -7,6 +7,7 @@ from tests.pipeline.projects import contents
 
 
 @pytest.mark.daemon
+@pytest.mark.own_instance
 def test_backfills_the_schedule_and_the_sensor_on_a_real_daemon(reference, project, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for month in ("2025-03", "2025-04", "2025-05"):

@@ -15,6 +15,7 @@ import pytest
 from tests.pipeline.projects import configure, contents, nudge, start, stored_files
 
 
+@pytest.mark.own_instance
 def test_killed_at_random_points_and_run_again_equals_an_undisturbed_run(reference, project):
     shutil.rmtree(project / "warehouse" / "months" / "2025-05")
     delays = random.Random(0)
@@ -32,6 +33,7 @@ def test_killed_at_random_points_and_run_again_equals_an_undisturbed_run(referen
     assert len(stored_files(project, "*/*")) == len(stored_files(reference, "*/*"))
 
 
+@pytest.mark.own_instance
 def test_runs_at_once_beside_an_analysts_open_connection(reference, project):
     configure(project, "keep_superseded_minutes = 0", "")
     nudge(project, "run")

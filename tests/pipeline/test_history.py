@@ -108,6 +108,7 @@ def test_feeds_have_their_own_signs_and_statuses_and_one_that_misses_a_month_is_
         columns = { description = "text" }"""
     )
     (tmp_path / "accounts.csv").write_text(HEADER + days(1) + days(2) + days(3))
+    assert "No file matches 'cards.csv'" in nudge(tmp_path, "check", succeeds=False)
     cards = [f"c1,2025-02-{n % 28 + 1:02},{n + 1}.50,posted,NEW BALANCE" for n in range(56)]
     cards += ["c1,2025-02-03,9,H,Shop", "c1,2025-02-03,9,Declined,Shop", "c1,2025-02-01,,,Saldo anterior"]
     (tmp_path / "cards.csv").write_text("\n".join(["customer_id,timestamp,amount,status,text", *cards]))
