@@ -3,7 +3,7 @@
 python -m benchmarks.enrichment FOLDER [--customers 1000] [--months 18] [--seed 1] [--no-codes] [--cost]
 
 `--no-codes` hides the card feed's MCCs, as in a bank with no labels at all. `--cost` also runs the same rows as a
-clean, categorized feed, and compares the processor time of the last month, which is a routine one from 13 months on.
+clean, categorized feed, and compares the processor time of the last month, which is made a routine one.
 """
 
 import argparse
@@ -91,8 +91,10 @@ def clean_twin(raw: Path, folder: Path) -> Path:
 
 
 def last_month_seconds(folder: Path, plan: BankPlan) -> float:
-    """Processor time of `nudge run` when the last month's files have just arrived."""
+    """Processor time of `nudge run` when the last month's files have just arrived, and the window is full."""
     run, name = [sys.executable, "-m", "nudge_dagster", "run"], f"{label(plan.calendar[-1])}.parquet"
+    settings = folder / "nudge.toml"
+    settings.write_text(f"window_months = {min(plan.months - 1, 12)}\n{settings.read_text()}")
     files = [path for path in folder.glob(f"*/{name}") if path.parent.name != "true_rows"]
     aside = [path.rename(folder / f"{path.parent.name}.aside") for path in files]
     subprocess.run(run, cwd=folder, check=True, capture_output=True)

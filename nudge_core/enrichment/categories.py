@@ -10,7 +10,7 @@ from nudge_core.enrichment.directory import Directory
 from nudge_core.enrichment.labels import MERCHANT, MODEL, SIGN, WORDS, Verdicts
 from nudge_core.enrichment.meanings import PAYERS, label_by_text
 from nudge_core.enrichment.texts import Texts
-from nudge_core.enrichment.trades import AGREED, DISPUTED, WEAK
+from nudge_core.enrichment.trades import AGREED, WEAK
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.taxonomy import Taxonomy
 
@@ -66,7 +66,7 @@ def read_categories(
         return np.append(directory.merchants[column].to_numpy(object), [otherwise])[place]
 
     label, is_worded = label_by_text(texts, is_in=False)
-    confidence = np.where(is_worded, AGREED, np.where(texts["confidence"] > WEAK, texts["confidence"], DISPUTED))
+    confidence = np.where(is_worded | (texts["confidence"] <= WEAK), AGREED, texts["confidence"])
     source = np.full(len(label), WORDS)
     # Another spelling of the name may hold the word that this one lost.
     is_lent = (label == "") & (listed("suggestion_confidence", 0) > WEAK)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nudge_core.enrichment.lexicon import Brand, key_of, lexicon, plain, words_of
-from nudge_core.enrichment.trades import BRAND, INDIRECT, NO_TRADE, WEAK, find_brand, trade_of
+from nudge_core.enrichment.trades import AGREED, BRAND, INDIRECT, NO_TRADE, WEAK, find_brand, trade_of
 
 BREAK, STAR = "|", "*"
 MAX_LENGTH = 200
@@ -32,7 +32,10 @@ KINDS_WITHOUT_A_PARTY = ("cash", "bank_fee", "interest")
 
 
 class Party(NamedTuple):
-    """`name` is readable, and empty if the text has none. `label` is what the name suggests."""
+    """`name` is readable, and empty if the text has none. `label` is what the name suggests.
+
+    A business trades, and may be one person with a card terminal. A firm has a name that no person has.
+    """
 
     name: str = ""
     key: str = ""
@@ -41,6 +44,7 @@ class Party(NamedTuple):
     is_brand: bool = False
     is_business: bool = False
     is_person: bool = False
+    is_firm: bool = False
 
 
 class Descriptor(NamedTuple):
@@ -197,7 +201,7 @@ def find_party(tokens: Sequence[str]) -> Party:
         longer = find_brand([token for token in tokens[:6] if token not in (BREAK, STAR)])
         found = longer if longer and longer[1] > (found[1] if found else 0) else found
     if found and _is_the_brand(brand := found[0], words[found[1] :]):
-        return Party(brand.name, key_of(words_of(brand.name)), brand.label, BRAND, True, True)
+        return Party(brand.name, key_of(words_of(brand.name)), brand.label, BRAND, True, True, False, True)
     label, confidence = trade_of(words)
     # A surname that was cut short can look like a trade or a legal form: `ANA LIMA BAR`, `ANA LIMA SA`.
     is_full_name = len(words) + bool(form) > 2 and words[0] in lexicon().lists["given_names"]
@@ -205,8 +209,8 @@ def find_party(tokens: Sequence[str]) -> Party:
         label, confidence = "", 0
     has_form = len(form) > (2 if is_full_name else 0)
     is_person = confidence <= WEAK and not has_form and _is_person(words)
-    is_business = has_form or has_processor or confidence > WEAK or not lexicon().lists["firms"].isdisjoint(words)
-    return Party(readable(words), key_of(words), label, confidence, False, is_business, is_person)
+    is_firm = has_form or confidence > WEAK or not known.lists["firms"].isdisjoint(words)
+    return Party(readable(words), key_of(words), label, confidence, False, is_firm or has_processor, is_person, is_firm)
 
 
 def _wording(tokens: Sequence[str]) -> list[tuple[int, int, str]]:
@@ -228,7 +232,7 @@ def _memo(tokens: Sequence[str], party: Party) -> str:
     if all(token in party.key for token in known.words.first_words.intersection(tokens)):
         return ""
     label, confidence = trade_of([t for t in tokens if t != BREAK and not (party.is_person and t in party.key)])
-    return label if confidence >= INDIRECT else ""
+    return label if confidence >= AGREED else ""
 
 
 def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party) -> Descriptor:
@@ -253,7 +257,15 @@ def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party
     if phrases:
         start, end, kind = min(phrases, key=lambda found: known.kind_order[found[2]])
         kind, is_refund = kind.replace("refund", ""), any(found[2] == "refund" for found in phrases)
-    if kind in KINDS_WITHOUT_A_PARTY and (rail != "purchase" or kind != "cash"):
+    if (
+        kind == "card_bill"
+        and (biller := party_of(tuple(tokens[end:]))).confidence > WEAK
+        and "card" not in biller.label
+    ):
+        party, kind = biller, ""  # `FATURA CLARO` is a phone bill
+    elif kind == "own":
+        party = Party()
+    elif kind in KINDS_WITHOUT_A_PARTY and (rail != "purchase" or kind != "cash"):
         party = Party(readable(tokens[start:end]), key_of(tokens[start:end]))
     is_open = party.confidence <= WEAK and rail != "purchase" and not kind
     return Descriptor(party, rail, kind, is_refund, _memo(tokens, party) if is_open else "")

@@ -31,9 +31,10 @@ MIN_NAME = 4
 MIN_CUT = 7  # letters that a cut-off name must keep
 MIN_CUT_AT_A_SPACE = 13
 MAX_CANDIDATES = 8
+MAX_BRAND_WORD = 10  # letters; a longer word may be a person's names without their spaces
 NO_EVIDENCE = pa.schema(
     dict.fromkeys(("customer_id", "key", "category", "subcategory", "merchant", "spelling", "suggested"), pa.string())
-    | {"is_person": pa.bool_(), "suggestion_confidence": pa.int8()}
+    | {"is_person": pa.bool_(), "is_firm": pa.bool_(), "suggestion_confidence": pa.int8()}
 ).empty_table()
 
 
@@ -44,10 +45,10 @@ def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
     texts, given, customer = rows.texts, rows.given, rows.entries.customer
     keys, distinct = pd.factorize(texts["key"])
     rail, is_named = texts["rail"], texts["key"] != ""
-    is_firm = texts.table.rail.isin(("purchase", "bill")).to_numpy() | (
+    is_trader = texts.table.rail.isin(("purchase", "bill")).to_numpy() | (
         ~texts["is_person"] & (texts["is_business"] | (rail == ""))
     )
-    is_shop = is_firm[texts.of_row] | rows.has_mcc | (rows.is_card & (rail != "transfer")[texts.of_row])
+    is_shop = is_trader[texts.of_row] | rows.has_mcc | (rows.is_card & (rail != "transfer")[texts.of_row])
     is_labelled = (given.source != SIGN) & (rows.units < 0)
     group = np.where(is_shop & is_named[texts.of_row], 2 * keys.astype(np.int32)[texts.of_row] + is_labelled, -1)
     starts = np.searchsorted(rows.person, np.arange(rows.people + 1))
@@ -58,6 +59,7 @@ def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
         "customer_id": customer.take(kept).to_arrow(),
         **{column: pa.array(texts[column], pa.string()).take(text) for column in ("key", "name", "label")},
         **{column: texts[column][text] for column in ("confidence", "is_brand", "is_tidy", "is_person")},
+        "is_firm": (texts["is_firm"] | (rail == "bill"))[text],
         "category": Coded(
             np.where(is_labelled, given.category[kept], -1), pa.array(given.taxonomy.categories)
         ).to_arrow(),
@@ -66,8 +68,9 @@ def witnesses(con: sql.Connection, rows: Month, month: date) -> pa.Table:
     return sql.query(
         con,
         f"""SELECT customer_id::VARCHAR AS customer_id, key, name AS spelling, is_brand OR is_tidy AS is_fixed,
-                is_person, label AS suggested, confidence AS suggestion_confidence, category::VARCHAR AS category,
-                subcategory::VARCHAR AS subcategory, {sql.literal(month)} AS last_month, count(*) AS sightings
+                is_person, is_firm, label AS suggested, confidence AS suggestion_confidence,
+                category::VARCHAR AS category, subcategory::VARCHAR AS subcategory,
+                {sql.literal(month)} AS last_month, count(*) AS sightings
             FROM seen GROUP BY ALL""",
         seen=pa.table(seen),
     )
@@ -143,6 +146,7 @@ def remember(con: sql.Connection, seen: sql.Table, earlier: sql.Table | None, mo
         ),
         names AS (
             SELECT key, min(merchant) AS merchant, bool_or(is_fixed) AS is_fixed, bool_and(is_person) AS is_person,
+                bool_or(is_firm) AS is_firm,
                 arg_max(spelling, {_ranked("is_fixed::INT * 1000 + strlen(spelling)", "spelling")}) AS spelling,
                 arg_max(suggested, {_ranked("suggestion_confidence", "suggested")}) AS suggested,
                 max(suggestion_confidence) AS suggestion_confidence
@@ -188,6 +192,14 @@ class Directory:
     def _keys(self) -> list[str]:
         return sorted(self.spellings)
 
+    def firms(self) -> pa.Array:
+        """The merchants that can't be people. Two plain words could be a name that no list of ours has."""
+        merchants = self.merchants
+        is_one_word = merchants.spelling.astype(str).str.fullmatch(rf"\S{{1,{MAX_BRAND_WORD}}}")
+        return pa.array(
+            merchants.index[(~merchants.is_person & (merchants.is_firm | is_one_word)).to_numpy(bool)], pa.string()
+        )
+
     def find(self, key: str) -> str | None:
         if key in self.merchant_of or len(key) < MIN_NAME:
             return self.merchant_of.get(key)
@@ -209,7 +221,7 @@ def open_directory(con: sql.Connection, evidence: pa.Table | None = None) -> Dir
             FROM votes GROUP BY merchant
         ),
         named AS (
-            SELECT merchant, bool_or(is_person) AS is_person,
+            SELECT merchant, bool_or(is_person) AS is_person, bool_or(is_firm) AS is_firm,
                 arg_max(spelling, {_ranked("strlen(spelling)", "spelling")}) AS spelling,
                 arg_max(suggested, {_ranked("suggestion_confidence::INT * 1000 + strlen(key)", "suggested")})
                     AS suggested,

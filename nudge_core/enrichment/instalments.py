@@ -54,7 +54,7 @@ def _repeated(con: sql.Connection, payments: Payments, at: Array, earlier: sql.T
         con,
         """SELECT row, max(earlier.instalment) AS instalment
            FROM now JOIN earlier USING (customer_id, merchant)
-           WHERE earlier.is_card AND abs(now.amount - earlier.amount) <= if(now.amount % 1 = 0, 0, 0.1)
+           WHERE earlier.is_card AND now.amount - earlier.amount BETWEEN -0.01 AND 0.1
                AND date_diff('day', earlier."timestamp", now."timestamp") BETWEEN 20 AND 40
            GROUP BY row""",
         now=payments.table(at).append_column("row", [at]),

@@ -35,7 +35,7 @@ def _mask_word(word: NDArray, digits: int) -> None:
         letters = max(letters, run)
     if (
         (letters == 0 and digits >= 3)
-        or (letters < 6 and switches >= 2 and len(word) >= 5)
+        or (letters < 6 and switches >= 2 and digits >= 2 and len(word) >= 5)
         or (is_hexadecimal and letters and len(word) >= 4)
     ):
         word[:] = MASK

@@ -154,12 +154,10 @@ def enrich(
     payments = replace(payments, merchant=apply_overrides(payments, knowledge.overrides))
 
     is_instalment, numbers = find_instalments(con, payments, earlier)
-    merchants = knowledge.directory.merchants
-    firms = pa.array(merchants.index[~merchants.is_person.to_numpy(bool)], pa.string())
     tables = {
         "notable_payments": _notable(payments, notable_rows(payments, mean, is_instalment), numbers[0]),
         "feed_coverage": coverage.cover(con, payments, knowledge.streams, covered, knowledge.month),
         "category_coverage": summary.category_coverage(payments),
-        "unclassified_merchants": summary.unclassified_merchants(con, payments, firms),
+        "unclassified_merchants": summary.unclassified_merchants(con, payments, knowledge.directory.firms()),
     }
     return Enriched(_columns(payments, is_instalment, numbers), tables)

@@ -17,7 +17,7 @@ from nudge_core.numeric.coded import Coded
 MIXED_CASE = r"\p{Lu}.*\p{Ll}|\p{Ll}.*\p{Lu}"
 IDENTIFIER = r"(?i)^((shop|store|merchant|loja|[a-z]{1,2})?[ _-]?[\d_-]+|[\da-f-]{16,}|[a-z]+_[\w-]+)$"
 STATEMENT_MARKS = r"[*#]|\d{5}|\d/\d|  |(?i:\bparc(ela)?\b)"
-FLAGS = ("is_brand", "is_business", "is_person", "is_refund", "is_tidy")
+FLAGS = ("is_brand", "is_business", "is_person", "is_firm", "is_refund", "is_tidy")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ LINES = [
     ("ESTACIONAMENTO ZUNGA", "Estacionamento Zunga", "transport"),
     ("PIX QRS 9915/09", "99", "transport"),
     ("DEB AUTOMATICO SABESP-3207632", "Sabesp", "home"),
+    ("PAGTO FATURA CEMIG", "Cemig", "home"),
     ("ZUNGA MOVEIS - Parcela 3/10", "Zunga Moveis", "home"),
     ("PIX ENVIADO MARIA S", "Maria S", "unclassified"),
     ("PIX TRANSF RENATO ALVES BAR03/01", "Renato Alves Bar", "unclassified"),

@@ -90,12 +90,13 @@ def test_people_are_in_no_summary_and_forgetting_reaches_what_was_learned(raw):
     first = accounts.drop_duplicates("cod_cliente").assign(valor=-9000.0, saldo=None)
     gifts = first.assign(id_lancamento="g", historico="PIX ENVIADO OLUWASEUN ADEYEMI")
     shopping = first.assign(id_lancamento="s", historico="COMPRA CARTAO DEB QUORZIK")
+    trader = first.assign(id_lancamento="t", historico="COMPRA CARTAO DEB EDNALVA REZENDE")
     secret = shopping[:1].assign(id_lancamento="x", historico="COMPRA CARTAO DEB XYLOZANTH")
-    pd.concat([accounts, gifts, shopping, secret]).to_parquet(raw / "accounts" / "2025-02.parquet", index=False)
+    pd.concat([accounts, gifts, shopping, trader, secret]).to_parquet(raw / "accounts" / "2025-02.parquet", index=False)
     materialize(raw, [ASSET])
     listed = [name for (name,) in rows(raw, "SELECT merchant FROM unclassified_merchants ORDER BY amount DESC")]
     assert listed[0] == "Quorzik"
-    assert not {"Oluwaseun Adeyemi", "Xylozanth", *people} & set(listed)
+    assert not {"Oluwaseun Adeyemi", "Ednalva Rezende", "Xylozanth", *people} & set(listed)
 
     learned = "SELECT DISTINCT merchant FROM merchant_evidence WHERE merchant IN ('Xylozanth', 'Oluwaseun Adeyemi')"
     assert rows(raw, learned) == [("Xylozanth",)]
