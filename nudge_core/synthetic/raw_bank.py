@@ -4,75 +4,25 @@ Balances, card debts and instalments carry over, so the months come in order.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nudge_core.months import shift
 from nudge_core.numeric.arrays import Array
 from nudge_core.synthetic import households, wording
 from nudge_core.synthetic.bank import DAY, trouble
 from nudge_core.synthetic.high_street import CITIES, TRADES, HighStreet, full_names
 from nudge_core.synthetic.people import BankPlan, customer_file, ground_truth
+from nudge_core.synthetic.raw_month import CARD, CURRENT, SECOND, MonthRows, RawMonth, export
 from nudge_core.synthetic.shops import BONUS, CATEGORIES, season
 
-CURRENT, SECOND, CARD = range(3)
 FRIENDS = 6
 OTHER_ROWS = 22  # bills, pay, transfers and cash, in a typical month
 # The share of each category that isn't spent in shops.
 BILLED = {"home": 0.85, "education": 0.8, "communication": 1.0, "fees_taxes": 1.0, "unclassified": 1.0}
 BOOKMAKERS = np.array(["BETANO", "BET365", "SUPERBET", "PALPITAO BET", "GOLDEOURO"])
 CARD_RATE, OVERDRAFT_RATE = 0.13, 0.08
-DEFAULTS = {
-    "account": CURRENT,
-    "rail": "plain",
-    "merchant": "",
-    "mcc": "",
-    "city": "",
-    "mark": "",
-    "is_instalment": False,
-}
-
-
-@dataclass(frozen=True)
-class RawMonth:
-    """`truth` has the label and merchant of each row that moved money."""
-
-    accounts: pd.DataFrame
-    cards: pd.DataFrame
-    truth: pd.DataFrame
-
-
-class _Month:
-    """The rows of one month while they are drawn. `step` says in which month each falls due."""
-
-    def __init__(self, plan: BankPlan, people: pd.DataFrame, step: int) -> None:
-        self.step, self.first, self.rng = step, plan.calendar[step], np.random.default_rng([plan.seed, 6, step])
-        self.days, self._styles = (shift(self.first, 1) - self.first).days, people["style"].to_numpy()
-        self.people = people[(people.joined <= step) & (step <= people.left)]
-        self.parts: list[pd.DataFrame] = []
-
-    def add(self, person: Any, amount: Any, label: Any, day: Any = None, **columns: Any) -> pd.DataFrame:
-        """`what` names one of the bank's fixed texts. Without a `text`, the merchant's name is it."""
-        person = np.asarray(person)
-        day = self.rng.integers(1, self.days + 1, len(person)) if day is None else np.minimum(day, self.days)
-        hour = np.clip(self.rng.normal(14.5, 3.6, len(person)), 5.5, 23.9)
-        if what := columns.pop("what", None):
-            columns["text"] = wording.fixed(what, self._styles[person])
-        given = DEFAULTS | {"step": self.step, "text": columns.get("merchant"), "label": label} | columns
-        given |= {
-            "person": person,
-            "amount": np.round(amount, 2),
-            "second": (day - 1) * DAY + (3600 * hour).astype(int),
-        }
-        rows = pd.DataFrame({c: v.array if isinstance(v, pd.Series) else v for c, v in given.items()})
-        self.parts.append(rows[rows.amount != 0])
-        return self.parts[-1]
-
-    def some(self, chance: Any) -> pd.DataFrame:
-        return self.people[self.rng.random(len(self.people)) < chance]
 
 
 class RawBank:
@@ -102,7 +52,7 @@ class RawBank:
         balances, owed, later = np.full((count, 2), np.nan), np.zeros(count), pd.DataFrame()
         dips, lowest = np.zeros(count), np.zeros(count)
         for step in range(self.plan.months):
-            month = _Month(self.plan, self._people, step)
+            month = MonthRows(self.plan, self._people, step)
             for draw in (self._earn, self._pay_bills, self._shop, self._buy_in_parts, self._gamble, self._move):
                 draw(month)
             self._settle_card(month, owed)
@@ -119,7 +69,7 @@ class RawBank:
             rows = pd.concat([rows, *self._top_up(month, balances[:, CURRENT] + earlier_dips)], ignore_index=True)
             lowest = np.nan_to_num(balances[:, CURRENT] + self._dips(rows))
             owed -= np.bincount(rows.person, rows.amount * (rows.account == CARD), count)
-            yield self._export(month, rows, balances)
+            yield export(month, self._people, rows, balances)
 
     def _dips(self, rows: pd.DataFrame) -> Array:
         """How far below its opening balance each current account goes."""
@@ -127,7 +77,7 @@ class RawBank:
         lows = own.groupby("person").amount.cumsum().groupby(own.person).min()
         return np.minimum(lows.reindex(range(self.plan.customers), fill_value=0).to_numpy(), 0)
 
-    def _earn(self, month: _Month) -> None:
+    def _earn(self, month: MonthRows) -> None:
         people, rng = month.people, month.rng
         swing = people.income_swing * self.plan.noise
         pay = (
@@ -159,7 +109,7 @@ class RawBank:
             paid = people.index[people.pay == "fees"]
             month.add(paid, pay[paid] / 3, "income", rail="pix_in", text=self._friends[paid * FRIENDS + client])
 
-    def _pay_bills(self, month: _Month) -> None:
+    def _pay_bills(self, month: MonthRows) -> None:
         people, rng, step = month.people, month.rng, month.step
         due = self._bills[step % self._bills.every == self._bills.phase]
         price = due.price * rng.lognormal(0, due.swing)
@@ -185,7 +135,7 @@ class RawBank:
     def _referenced(rng: np.random.Generator, text: pd.Series) -> pd.Series:
         return text + wording.references(rng, len(text)).where(text.str.endswith(("*", " ")), "")
 
-    def _buy(self, month: _Month, person: Array, amount: Array, trade: Array, on_card: Array) -> pd.DataFrame:
+    def _buy(self, month: MonthRows, person: Array, amount: Array, trade: Array, on_card: Array) -> pd.DataFrame:
         rng, count = month.rng, len(person)
         shop = self._street.shops.take(self._street.choose(rng, person, trade)).reset_index(drop=True)
         is_online, is_pix = shop.other_terminal.notna(), ~on_card & (rng.random(count) < 0.4)
@@ -205,7 +155,7 @@ class RawBank:
             city=city.where(~is_online & (rng.random(count) < 0.6), ""),
         )
 
-    def _shop(self, month: _Month) -> None:
+    def _shop(self, month: MonthRows) -> None:
         people, rng, noise = month.people, month.rng, self.plan.noise
         n, income = len(people), people.income.to_numpy()
         in_shops = 1 - CATEGORIES.index.map(BILLED).fillna(0).to_numpy()
@@ -237,7 +187,7 @@ class RawBank:
         month.parts.append(twice.assign(second=twice.second + 40))
 
     @staticmethod
-    def _refund(month: _Month, bought: pd.DataFrame, day: Any, step: Any) -> None:
+    def _refund(month: MonthRows, bought: pd.DataFrame, day: Any, step: Any) -> None:
         same = {
             "account": CARD,
             "merchant": bought.merchant,
@@ -245,7 +195,7 @@ class RawBank:
         }
         month.add(bought.person, -bought.amount, bought.label, day, step=step, **same)
 
-    def _buy_in_parts(self, month: _Month) -> None:
+    def _buy_in_parts(self, month: MonthRows) -> None:
         rng, goods = month.rng, np.flatnonzero(TRADES.label.str.endswith("goods"))
         buyers = month.some(0.05 * self.plan.noise * month.people.has_card)
         count = len(buyers)
@@ -265,7 +215,7 @@ class RawBank:
         month.parts[-1] = month.parts[-1].assign(second=lambda rows: rows.second % (15 * DAY))
         self._refund(month, month.parts[-1], 20, month.step)
 
-    def _gamble(self, month: _Month) -> None:
+    def _gamble(self, month: MonthRows) -> None:
         people, rng = month.people, month.rng
         rise = trouble(people, "gambling_rise", month.step, 0.10, 0.35)
         counts = rng.poisson(2 * people.gambles + 12 * (rise > 0)) + 3 * (rise > 0)
@@ -279,7 +229,7 @@ class RawBank:
         won = rng.random(len(person)) < 0.08
         month.add(person[won], 2.5 * stake[won], "leisure.gambling", rail="pix_in", merchant=house[won])
 
-    def _move(self, month: _Month) -> None:
+    def _move(self, month: MonthRows) -> None:
         people, rng = month.people, month.rng
         loose = people.income * people.spend_rate * self._tastes[people.index, CATEGORIES.index.get_loc("unclassified")]
         for sign, rate, share in ((-1, 5, 0.14), (1, 0.7, 0.08)):
@@ -298,7 +248,7 @@ class RawBank:
         self._own_transfer(month, moving, -amount, 22)
 
     @staticmethod
-    def _own_transfer(month: _Month, people: pd.DataFrame, amount: pd.Series, day: int) -> None:
+    def _own_transfer(month: MonthRows, people: pd.DataFrame, amount: pd.Series, day: int) -> None:
         """Into the current account: from their other account here, or in their own name from another bank."""
         here, label = people.has_second_account, "transfer.own_account"
         for account, sign in ((CURRENT, 1), (SECOND, -1)):
@@ -306,7 +256,7 @@ class RawBank:
         rail = np.where(amount[~here] > 0, "pix_in", "pix_out")
         month.add(people.index[~here], amount[~here], label, day, rail=rail, text=people.name[~here])
 
-    def _settle_card(self, month: _Month, owed: Array) -> None:
+    def _settle_card(self, month: MonthRows, owed: Array) -> None:
         people, label = month.people, "card_payment.card_bill"
         bill = np.maximum(owed[people.index], 0)
         paid = np.round(bill * (1 - trouble(people, "card_revolving", month.step, 0.4, 0.8)), 2)
@@ -315,7 +265,7 @@ class RawBank:
         interest = np.where(bill - paid > 1, -CARD_RATE * (bill - paid), 0)
         month.add(people.index, interest, "fees_taxes.interest", 28, what="revolving", account=CARD)
 
-    def _top_up(self, month: _Month, expected_low: Array) -> list[pd.DataFrame]:
+    def _top_up(self, month: MonthRows, expected_low: Array) -> list[pd.DataFrame]:
         """Those who would end far from their cushion, going by last month, move money on the first."""
         people, month.parts = month.people, []
         gap = people.cushion * people.income - expected_low[people.index]
@@ -325,50 +275,3 @@ class RawBank:
             month.add(people.index[is_one], gap[is_one], "investment.savings", 1, what=what)
         self._own_transfer(month, people[~is_saver], gap[~is_saver], 1)
         return month.parts
-
-    def _export(self, month: _Month, rows: pd.DataFrame, balances: Array) -> RawMonth:
-        """Moves `balances` to the month's end."""
-        rng, people = month.rng, self._people
-        rows = rows.sort_values("second", kind="stable", ignore_index=True)
-        label = rows.label.str.partition(".")
-        rows = rows.assign(
-            transaction_id=pd.Series((month.step + 10) * 10**9 + np.arange(len(rows))).astype("str"),
-            customer_id=people.customer_id.take(rows.person).array,
-            timestamp=np.datetime64(month.first, "us") + rows.second.to_numpy().astype("timedelta64[s]"),
-            category=label[0],
-            subcategory=label[2].replace("", None),
-            amount=rows.amount.round(2),
-        )
-        own, card = rows[rows.account != CARD], rows[rows.account == CARD]
-        opening = balances[own.person, own.account]
-        accounts = {
-            "id_lancamento": own.transaction_id,
-            "cod_cliente": own.customer_id,
-            "conta": own.customer_id + "-" + own.account.astype("str"),
-            "dt_lancamento": own.timestamp,
-            "historico": wording.account_lines(own, people["style"].to_numpy()[own.person]),
-            "valor": own.amount,
-            "saldo": (opening + own.groupby(["person", "account"]).amount.cumsum()).round(2),
-        }
-        np.add.at(balances, (own.person, own.account), own.amount)
-        cards = pd.DataFrame(
-            {
-                "txn_ref": card.transaction_id,
-                "holder_ref": card.customer_id,
-                "card_ref": "CC" + card.customer_id,
-                "auth_ts": card.timestamp,
-                "descriptor": wording.card_lines(card),
-                "mcc_code": card.mcc.where((card.mcc != "") & (rng.random(len(card)) < 0.7)),
-                "txn_status": "posted",
-                "billing_amt": -card.amount,
-            }
-        )
-        held = cards[(card.rail == "card") & (rng.random(len(cards)) < 0.02)]
-        held = held.assign(
-            txn_ref="A" + held.txn_ref, txn_status=rng.choice(["pending", "pending", "declined"], len(held))
-        )
-        truth = rows[
-            ["transaction_id", "customer_id", "timestamp", "amount", "category", "subcategory", "is_instalment"]
-        ]
-        truth = truth.assign(merchant=rows.merchant.replace("", None), is_card=rows.account == CARD)
-        return RawMonth(pd.DataFrame(accounts), pd.concat([cards, held]), truth)
