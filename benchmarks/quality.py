@@ -22,7 +22,7 @@ from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.config import load_project
 from nudge_dagster.pipeline.workspace import preview_workspace
 
-ALGORITHMS = '\n[segmentation]\nalgorithms = ["kmeans", "timeseries_kmeans"]\n'
+ALGORITHMS = '\n[segmentation]\nalgorithms = ["kmeans"]\n'
 PAPER = '[alerts]\nrule_set = "paper"\n'
 BANKS: dict[str, Callable[[Path, int, int], object]] = {
     "raw": lambda folder, seed, n: raw_project(folder, BankPlan(n, seed=seed)),
@@ -34,6 +34,8 @@ BANKS: dict[str, Callable[[Path, int, int], object]] = {
     "household": write_household_bank,
 }
 FIRST_JUDGED = 6
+# A customer with no planted trouble may still be overdrawn, and these are then true. They are counted apart.
+OF_BALANCES = ("overdraft_habit", "shortfall_ahead")
 
 
 def summarize(troubles: pd.DataFrame, **warned: pd.Series) -> dict[str, float]:
@@ -45,10 +47,27 @@ def summarize(troubles: pd.DataFrame, **warned: pd.Series) -> dict[str, float]:
     }
 
 
-def warned_by_month(folder: Path, among: str = "true") -> pd.Series:
+def warned_by_month(folder: Path, among: str = "true", rules: str = f"rule NOT IN {OF_BALANCES}") -> pd.Series:
     con = results(folder)
     active = con.sql(f"SELECT month, customer_id FROM situation WHERE is_active AND {among}")
-    return scoring.warned_by_month(con, con.sql("FROM w.alerts"), active)[FIRST_JUDGED - 1 :]
+    return scoring.warned_by_month(con, con.sql(f"FROM w.alerts WHERE {rules}"), active)[FIRST_JUDGED - 1 :]
+
+
+def score_subscriptions(folder: Path) -> dict[str, float]:
+    """Recall is of those that start with two months of history before them, and two more after."""
+    if not (folder / "subscriptions.parquet").exists():
+        return {}
+    fits = """a.customer_id = plans.customer_id AND a.month BETWEEN starts AND starts + INTERVAL 3 MONTH
+        AND upper(replace(a.merchant, ' ', '')) = replace(plans.merchant, ' ', '')"""
+    found = results(folder).sql(
+        f"""WITH plans AS (FROM '{folder}/subscriptions.parquet'), a AS (FROM alerts WHERE rule = 'subscription_new'),
+                span AS (SELECT min(month) + INTERVAL 2 MONTH AS low, max(month) - INTERVAL 2 MONTH AS high FROM series)
+            SELECT (SELECT avg(EXISTS (FROM plans WHERE {fits})::INT) FROM a) AS "subscriptions, precision",
+                (SELECT avg(EXISTS (FROM a WHERE {fits})::INT) FROM plans, span WHERE starts BETWEEN low AND high)
+                    AS "subscriptions, recall"
+        """
+    )
+    return {str(name): float(share) for name, share in found.df().iloc[0].items()}
 
 
 def score_alerts(folder: Path) -> dict[str, float]:
@@ -60,7 +79,8 @@ def score_alerts(folder: Path) -> dict[str, float]:
         con, con.sql("FROM w.alerts"), troubles.assign(starts=troubles.get("starts", pd.NaT))
     )
     healthy, decoys = (warned_by_month(folder, f"{roles} {list(group)})") for group in (["healthy"], DECOYS))
-    return summarize(found, healthy=healthy, decoys=decoys)
+    overdrawn = warned_by_month(folder, f"{roles} ['healthy'])", f"rule IN {OF_BALANCES}")
+    return summarize(found, healthy=healthy, decoys=decoys, overdrawn=overdrawn) | score_subscriptions(folder)
 
 
 def score_segments(folder: Path) -> dict[str, float]:

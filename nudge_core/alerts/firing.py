@@ -61,10 +61,14 @@ def _is_about(rule: Rule) -> str:
     return f"variable = {sql.literal(rule.variable)}" if rule.variable else "true"
 
 
-def _holds(rule: Rule, case: Case) -> str:
+def _conditions(rule: Rule, case: Case) -> str:
+    return " AND ".join(f"({condition.sql})" for condition in rule.conditions(case))
+
+
+def _holds(rules: Sequence[Rule], conditions: str) -> str:
     """CASE keeps a condition from being tried on another variable's rows, where it might be an error."""
-    conditions = " AND ".join(f"({condition.sql})" for condition in rule.conditions(case))
-    return f"CASE WHEN {_is_about(rule)} AND {rule.enabled} THEN {conditions} END"
+    about = " OR ".join(["false", *(_is_about(rule) for rule in rules if rule.enabled)])
+    return f"CASE WHEN {about} THEN {conditions} END"
 
 
 def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> str:
@@ -89,15 +93,20 @@ def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> s
 def _fire_source(con: sql.Connection, rules: Sequence[Rule], name: str, source: sql.Query) -> pa.Table:
     """One pass over the source finds the few rows where some case holds, and only those are read again."""
     cases = [(rule, case, order) for rule in rules for order, case in enumerate(rule.cases)]
-    flags = ", ".join(f"{_holds(rule, case)} AS case_{number}" for number, (rule, case, _) in enumerate(cases))
-    any_holds = " OR ".join(f"case_{number}" for number in range(len(cases)))
+    # The rules of a family differ only in their variable, so their conditions are worked out once.
+    tests: dict[str, list[Rule]] = {}
+    for rule, case, _ in cases:
+        tests.setdefault(_conditions(rule, case), []).append(rule)
+    flags = ", ".join(f"{_holds(own, test)} AS test_{number}" for number, (test, own) in enumerate(tests.items()))
+    any_holds = " OR ".join(f"test_{number}" for number in range(len(tests)))
     text = f"FROM (SELECT *, {flags} FROM ({source.text}) AS {name}) WHERE {any_holds}"
     found = sql.query(con, text, **source.tables)
     selections = [
-        f"{_firing_sql(*each, found.column_names)} FROM found AS {name} WHERE case_{number}"
-        for number, each in enumerate(cases)
+        f"""{_firing_sql(rule, case, order, found.column_names)} FROM held AS {name}
+            WHERE test_{list(tests).index(_conditions(rule, case))} AND {_is_about(rule)} AND {rule.enabled}"""
+        for rule, case, order in cases
     ]
-    return sql.query(con, " UNION ALL ".join(selections), found=found)
+    return sql.query(con, f"WITH held AS MATERIALIZED (FROM found) {' UNION ALL '.join(selections)}", found=found)
 
 
 def _fire(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> list[pa.Table]:

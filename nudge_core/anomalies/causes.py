@@ -8,6 +8,7 @@ from nudge_core import sql
 
 # A second merchant is named only if it comes to this share of the first.
 MIN_SECOND_SHARE = 0.4
+NEAR_Z = 1.3
 
 
 def name_causes(con: sql.Connection, evidence: pa.Table, spending: sql.Table, month: date) -> pa.Table:
@@ -27,14 +28,14 @@ def name_causes(con: sql.Connection, evidence: pa.Table, spending: sql.Table, mo
         f"""
         WITH near AS (
             SELECT customer_id, variable, period_months, past_months, recent - usual AS whole_rise FROM evidence
-            WHERE variable NOT IN ('revenue', 'investments') AND past_months > 0
-                AND (change_z > 1 OR trend_t > 4 OR is_high)
+            WHERE variable NOT IN ('revenue', 'investments', 'result') AND past_months > 0
+                AND (is_lasting AND (change_z > {NEAR_Z} OR trend_t > 4) OR is_high)
         ),
         parts AS MATERIALIZED (
             SELECT near.customer_id, variable, subcategory, merchant, whole_rise, spent, spent::DOUBLE / if(
                 date_diff('month', month, {sql.literal(month)}) < period_months, period_months, -past_months) AS rise
             FROM spending JOIN near ON near.customer_id = spending.customer_id
-            WHERE CASE variable WHEN 'card_expenses' THEN is_on_card WHEN 'expenses' THEN true WHEN 'result' THEN true
+            WHERE CASE variable WHEN 'card_expenses' THEN is_on_card WHEN 'expenses' THEN true
                 ELSE category = variable END
         ),
         kinds AS (

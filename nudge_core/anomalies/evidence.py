@@ -45,7 +45,7 @@ def weigh_evidence(
         {"customer_id": ids, **describe_situation(customers.panel, own, found, taxonomy), **per_customer}
     )
     found["is_high"] = found.get("high_months", 0 * found["latest"]) > own.months[:, None] / 2
-    found["is_high"] &= found["average"] > 0.1 * own.scale[:, None]
+    found["is_high"] &= found["average"] > found["peer_amount"] + 0.05 * own.scale[:, None]
     evidence = _long_table(ids, own.variables, found)
     made: dict[str, sql.Table] = {
         "evidence": causes.name_causes(con, evidence, tables["merchant_spending"], customers.panel.months[-1]),

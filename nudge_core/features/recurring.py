@@ -18,8 +18,6 @@ NONE_EARLIER = "SELECT '' AS customer_id, '' AS merchant, current_date AS streak
 MAX_SLACK_DAYS = 4
 # What is paid in person, or in varying sums, may be regular by chance for a while.
 CHARGES_TO_BE_SURE = 6
-LIST_CENTS = (0, 50, 90, 95, 99)
-BILLS = ("home", "communication", "debt", "card_payment")
 NEVER_SUBSCRIPTIONS = (
     *("fuel", "rent", "tax", "loan", "cash", "giving", "funeral", "gambling", "bank_fee", "interest", "utilities"),
     *("insurance", "fares", "card_bill", "person", "savings", "own_account"),
@@ -49,7 +47,7 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                 -- Two charges are all that a year gives. A shop visited again after a year is seldom to the day.
                 WHEN cadence IN ('half_yearly', 'yearly') THEN is_alone AND (
                     is_sold_as_plan OR is_steady OR price_changes = 0 OR subcategory IN ('insurance', 'tax')
-                    OR cadence = 'yearly' AND slack_days < 1 AND (100 * price) % 100 IN {LIST_CENTS} AND NOT EXISTS (
+                    OR cadence = 'yearly' AND slack_days < 1 AND {runs.IS_LIST_PRICE} AND NOT EXISTS (
                         FROM history AS other WHERE other.customer_id = live.customer_id
                             AND other.merchant = live.merchant AND other.streak_start <> live.streak_start))
                 WHEN is_sold_as_plan AND cadence = 'monthly' AND charges_at_price = 2 THEN is_punctual
@@ -57,7 +55,7 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                 WHEN is_fixed THEN true
                 ELSE is_punctual AND charges >= if(
                     is_sold_as_plan OR is_steady AND is_foreign
-                        OR category IN {BILLS} AND is_alone AND NOT is_in_store,
+                        OR category IN {runs.BILLED} AND is_alone AND NOT is_in_store,
                     {CHARGES_TO_CONFIRM}, {CHARGES_TO_BE_SURE})
             END
         ),

@@ -23,6 +23,8 @@ BY_HAND = ("chip", "contactless", "swipe")
 SHOPPING = ("food", "transport", "personal", "leisure", "lifestyle")
 # Here only a price that comes again begins a run. That spares following nine charges in ten.
 EVERYDAY = ("groceries", "dining", "food_delivery", "fuel", "fares", "cash", "goods", "travel", "gambling", "person")
+BILLED = ("home", "communication", "education", "debt", "fees_taxes", "card_payment")
+IS_LIST_PRICE = "(100 * price) % 100 IN (0, 50, 90, 95, 99)"
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""
@@ -83,8 +85,9 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
             FROM charges JOIN companies USING (payee)
             WHERE is_sold_as_plan OR is_instalment OR key IN (FROM repeated)
                 OR payee IN (SELECT {PAYEE} FROM runs WHERE charges >= {CHARGES_TO_CONFIRM})
-                OR company <= 2 AND NOT is_in_store AND coalesce(subcategory, '') NOT IN {EVERYDAY}
-                    AND category NOT IN ('food', 'personal')
+                OR company <= 2 AND NOT is_in_store AND coalesce(subcategory, '') NOT IN {EVERYDAY} AND (
+                    category IN {BILLED} OR subcategory IN ('insurance', 'tax') OR is_foreign
+                    OR {IS_LIST_PRICE} AND category NOT IN ('food', 'transport', 'personal'))
             QUALIFY row_number() OVER (PARTITION BY key, day ORDER BY {", ".join(DETAILS[2:])}) = 1
         )
         FROM chosen
@@ -192,7 +195,7 @@ def follow_runs(
         -- A charge among others can begin only a monthly plan. A lone one may come back in a year.
         WHERE {sql.literal(shift(month, 1))} - last_charge <= CASE
             WHEN charges >= {CHARGES_TO_CONFIRM} OR is_alone AND merchant NOTNULL AND NOT is_in_store
-                THEN {CADENCES["yearly"].high}
+                AND (is_sold_as_plan OR coalesce(subcategory, '') NOT IN {EVERYDAY}) THEN {CADENCES["yearly"].high}
             ELSE greatest({by_cadence("high")}, {CADENCES["monthly"].high})
         END
     """
