@@ -51,7 +51,8 @@ def count_outcomes(counts: Model, outcomes: pa.Table, months: int) -> Model:
         return counts
     dips, dip = matrix(outcomes["dip_quantiles"]), outcomes["dip"].to_numpy()[:, None]
     balance, scale, own_months = (outcomes[c].to_numpy() for c in ("balance", "money_scale", "history_months"))
-    offered = offers(balance, dips, scale, own_months, MARGINS)
+    # The halved offers to new accounts would hide the risk of the others.
+    offered = offers(balance, dips, scale, own_months, MARGINS) * (own_months >= RECENT)[:, None]
     is_covered = (dips[:, :MEDIAN] - HALF_A_CENT <= dip) & (dip <= dips[:, :MEDIAN:-1] + HALF_A_CENT)
     new = {
         "forecasts": len(dip),

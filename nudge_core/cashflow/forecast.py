@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.cashflow.calibration import Calibration, offers
+from nudge_core.cashflow.calibration import Calibration, calibrate, offers
 from nudge_core.cashflow.columns import FORECAST_COLUMNS
 from nudge_core.cashflow.dips import LEVELS, MEDIAN, learned_dips, plain_dips
-from nudge_core.cashflow.history import RECENT, History
+from nudge_core.cashflow.history import RECENT, History, account_history
 from nudge_core.cashflow.inputs import model_inputs
 from nudge_core.cashflow.overdraft import overdrafts
 from nudge_core.cashflow.schedule import find_shortfall, plan_month
+from nudge_core.cashflow.settings import CashflowSettings
 from nudge_core.months import shift
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
@@ -98,3 +99,9 @@ def customer_forecasts(con: sql.Connection, accounts: pa.Table, month: date) -> 
         """,
         accounts=accounts,
     )
+
+
+def plain_forecasts(con: sql.Connection, balances: sql.Table, upcoming: sql.Table, month: date) -> pa.Table:
+    """Each customer's row by the plain rule, where no earlier forecasts are kept to learn from."""
+    history, first = account_history(con, balances, month), calibrate({}, 0, CashflowSettings())
+    return customer_forecasts(con, forecast_accounts(con, history, upcoming, {}, first), month)

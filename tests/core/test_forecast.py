@@ -10,14 +10,13 @@ from scipy.stats import beta, norm
 
 from nudge_core import sql
 from nudge_core.cashflow import calibration, dips, scoring
-from nudge_core.cashflow.forecast import customer_forecasts, forecast_accounts
+from nudge_core.cashflow.forecast import forecast_accounts, plain_forecasts
 from nudge_core.cashflow.forest import fit_quantile_forest, forest_quantiles
 from nudge_core.cashflow.history import account_history
 from nudge_core.cashflow.settings import CashflowSettings
 from nudge_core.months import shift
 
 START, SETTINGS = date(2025, 1, 1), CashflowSettings()
-PLAIN = calibration.calibrate({}, 0, SETTINGS)
 
 
 def balances_of(con, rows):
@@ -59,8 +58,7 @@ def expected(*payments):
 
 
 def july(con, rows, *payments):
-    history = account_history(con, balances_of(con, rows), date(2025, 6, 1))
-    found = customer_forecasts(con, forecast_accounts(con, history, expected(*payments), {}, PLAIN), history.month)
+    found = plain_forecasts(con, balances_of(con, rows), expected(*payments), date(2025, 6, 1))
     return {row["customer_id"]: row for row in found.to_pylist()}
 
 
