@@ -65,11 +65,43 @@ FACTS = [
 ]
 
 
+def weekly(who, months, amount, **columns):
+    return [
+        {"customer_id": who, "timestamp": f"2025-{month:02d}-{day:02d}", "amount": amount, **columns}
+        for month in months
+        for day in (4, 11, 19, 26)
+    ]
+
+
+CARD = {"instrument": "credit_card"}
+# Lives that only the statement's text and codes tell apart, and the warnings that each should bring.
+TOLD = {
+    "bets": (weekly("bets", [12], -90, category="leisure", mcc="7995"), {"gambling_rise"}),
+    "gives": (weekly("gives", [10, 11, 12], -250, category="leisure", mcc="8661", **CARD), set()),
+    "orders_in": (weekly("orders_in", [11, 12], -130, category="food", merchant="iFood"), {"excess_food"}),
+    "revolves": (
+        weekly("revolves", range(1, 11), -225, category="card_payment")
+        + weekly("revolves", [11, 12], -50, category="card_payment")
+        + weekly("revolves", [12], -8, category="fees_taxes", description="INTEREST CHARGE", **CARD),
+        {"card_revolving"},
+    ),
+    "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
+    "unpaid": ([], {"income_drop"}),
+    "moved": ([], set()),
+}
+
+
 @pytest.fixture(scope="module")
 def transactions():
     rng, rows = np.random.default_rng(0), []
     extras = {who: extra for who, (extra, _) in CASES.items()} | QUIET
-    for who in [*extras, *dict.fromkeys(fact[0] for fact in FACTS), *(f"plain{i}" for i in range(5, 150)), "newcomer"]:
+    for who in [
+        *extras,
+        *TOLD,
+        *dict.fromkeys(fact[0] for fact in FACTS),
+        *(f"plain{i}" for i in range(5, 150)),
+        "newcomer",
+    ]:
         spread = 0.15 if who.startswith("plain") else 0
         size = {category: rng.lognormal(0, spread) for category in ORDINARY}
         for month in range(9 if who == "newcomer" else 1, 13):
@@ -92,7 +124,13 @@ def transactions():
                 for day in (days if category != "income" else [10] * len(days))
             ]
     frame = pd.DataFrame([*rows, *FACTS], columns=["customer_id", "timestamp", "amount", "category", "merchant"])
-    return frame.assign(instrument=np.where(frame.category == "food", "credit_card", "account"))
+    frame = frame.assign(instrument=np.where(frame.category == "food", "credit_card", "account"))
+    frame.loc[frame.category == "income", "merchant"] = "Acme"
+    stops = {"unpaid": ["income"], "moved": ["income", "home"]}
+    for who, categories in stops.items():
+        frame = frame[~((frame.customer_id == who) & frame.category.isin(categories) & (frame.timestamp > "2025-12"))]
+    told = pd.DataFrame([row for rows, _ in TOLD.values() for row in rows]).fillna({"instrument": "account"})
+    return pd.concat([frame, told], ignore_index=True)
 
 
 @pytest.fixture(scope="module")
@@ -111,9 +149,21 @@ def test_each_trouble_gets_its_rule(alerts, who):
     assert not {"praise", "tip"} & set(alerts.loc[who].query("status == 'selected'").kind)
 
 
+@pytest.mark.parametrize("who", TOLD)
+def test_the_real_trouble_is_named_and_no_other(alerts, who):
+    assert fired(alerts, who, "warning") == TOLD[who][1]
+
+
+def test_a_message_names_its_cause(alerts):
+    cause = "Most of the rise was in food delivery. The payments that grew most went to iFood."
+    assert cause in alerts.message["orders_in", "excess_food"]
+    assert "regular payment from Acme since November 10, 2025" in alerts.message["unpaid", "income_drop"]
+    assert "interest on the card cost you R$32.00 in December 2025" in alerts.message["revolves", "card_revolving"]
+
+
 def test_seasons_one_offs_health_and_newcomers_get_no_warning(alerts):
     warned = alerts.query("kind == 'warning'").index.unique("customer_id")
-    assert set(warned[~warned.str.startswith("plain")]) == set(CASES)
+    assert set(warned[~warned.str.startswith("plain")]) == set(CASES) | {who for who in TOLD if TOLD[who][1]}
     assert warned.str.startswith("plain").sum() <= 0.02 * 150
 
 
@@ -152,7 +202,7 @@ def test_a_message_holds_its_evidence_and_the_peers_figure(alerts):
 
 
 def test_each_customer_is_written_to_in_their_language(alerts):
-    assert "cerca de R$\u00a02.400 por mês" in alerts.message["income_down", "income_drop"]
+    assert "cerca de R$\u00a02.400 em um mês típico" in alerts.message["income_down", "income_drop"]
     assert alerts.message["debt_up", "debt_growth"].startswith("Your debt payments")
 
 
