@@ -16,10 +16,14 @@ from nudge_core.alerts.rules import load_rules
 from nudge_core.alerts.settings import AlertSettings
 from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.outliers import type_outliers
+from nudge_core.cashflow.balances import month_balances
+from nudge_core.cashflow.forecast import plain_forecasts
+from nudge_core.cashflow.upcoming import upcoming_payments
 from nudge_core.enrichment.history import enrich_months
 from nudge_core.errors import SourceError
 from nudge_core.features import ledger, recurring
 from nudge_core.features.entries import code_entries
+from nudge_core.features.income import income_streams
 from nudge_core.features.purchases import code_purchases
 from nudge_core.features.rfm import rfm
 from nudge_core.ingest.customers import known_customers, type_customers
@@ -84,11 +88,12 @@ def _replay(
     ]
     for month, (rows, coverage) in zip(calendar, enrich_months(con, months, taxonomy, attributes), strict=True):
         customers = known_customers(con, month, rows, carried.get("customers"), attributes)
+        balances = month_balances(con, rows, carried.get("balances"), month)
         carried = recurring.follow_month(con, rows, carried, month, taxonomy)
-        carried |= {"customers": customers, "feed_coverage": coverage}
+        carried |= {"customers": customers, "feed_coverage": coverage, "balances": balances}
         entries = code_entries(rows, taxonomy)
         activity = ledger.activity(con, entries, code_purchases(entries))
-        replay.add(month, rows, {"activity": activity, "merchant_repeats": carried["merchant_repeats"]})
+        replay.add(month, rows, {"activity": activity, **{t: carried[t] for t in ("merchant_repeats", "balances")}})
     return carried
 
 
@@ -103,6 +108,7 @@ def analyze(
     """One month, by default the last, from frames with nudge's column names. Keywords are those of `[alerts]`.
 
     Peer groups are a fresh K-means, and DTW compares within them. No earlier alert cools anything down.
+    Balances are forecast by the plain rule.
     """
     taxonomy, settings = Taxonomy(), AlertSettings(**alert_settings)
     rules = load_rules(settings, taxonomy)
@@ -122,6 +128,10 @@ def analyze(
         now, end = _replay(con, accepted, attributes, calendar, replay), calendar[-1]
         judged = replay.judge(now["customers"], now["feed_coverage"], search=True)
         inputs = {**now, **judged.tables, "merchant_repeats": replay.window("merchant_repeats")}
+        if len(now["balances"]):
+            income = income_streams(con, replay.window("income_payments"), list(replay.kept))["income_streams"]
+            upcoming = upcoming_payments(con, now["recurring_payments"], now["merchant_history"], income, end)
+            inputs["cash_forecast"] = plain_forecasts(con, replay.window("balances"), upcoming, end)
         sources, catalogs = firing.rule_sources(taxonomy, **inputs), load_catalogs(settings, rules)
         raised = raise_alerts(con, sources, judged.customers, rules, catalogs, settings, end)
         segments, measures = judged.segments, profiles.peer_measures(judged.features)
