@@ -65,7 +65,9 @@ class RawBank:
             dips, earlier_dips = self._dips(rows), dips
             is_new = people.index[np.isnan(balances[people.index, CURRENT])]
             balances[is_new] = np.round((people.cushion * people.income)[is_new] - dips[is_new], 2).to_numpy()[:, None]
-            balances[is_new, SECOND], earlier_dips[is_new] = np.round(6 * people.income[is_new], 2), dips[is_new]
+            # The second account has enough to cover a deficit in every month.
+            balances[is_new, SECOND] = np.round((6 + self.plan.months) * people.income[is_new], 2)
+            earlier_dips[is_new] = dips[is_new]
             rows = pd.concat([rows, *self._top_up(month, balances[:, CURRENT] + earlier_dips)], ignore_index=True)
             lowest = np.nan_to_num(balances[:, CURRENT] + self._dips(rows))
             owed -= np.bincount(rows.person, rows.amount * (rows.account == CARD), count)
