@@ -1,4 +1,6 @@
-"""What peer groups add: planted troubles found at equal false warnings, with peers chosen in each way.
+"""What peer groups add: lasting excesses found at equal false warnings, with peers chosen in each way.
+
+No other trouble depends on the peer group: a change is judged against the customer's own past and the whole bank.
 
 python -m benchmarks.peers FOLDER [--seeds 21 22] [--data PUBLIC_DATA]
 """
@@ -20,15 +22,13 @@ from nudge_core.features.income import income_streams
 from nudge_core.features.series import build_panel
 from nudge_core.features.summary import summarize
 from nudge_core.replay import Replay
-from nudge_core.segmentation import comparison, space
+from nudge_core.segmentation import space
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering
-from nudge_core.synthetic.people import TROUBLES
 from nudge_dagster.config import load_project
 
 FALSE_WARNINGS = 0.03
-VARIABLES = {"income_drop": "revenue", "card_surge": "card_expenses"}
 
 
 def peer_choices(points: Points, features: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -41,18 +41,17 @@ def peer_choices(points: Points, features: pd.DataFrame) -> dict[str, np.ndarray
     return choices
 
 
-def share_found(found: pd.DataFrame, truth: pd.DataFrame, score: str) -> float:
-    """On the trouble's own variable, above the score that 3% of the untouched pass on any variable with a trouble."""
-    planted = truth[(truth.role != planting.UNTOUCHED) & ((truth.role == "chronic_excess") == (score == "level_z"))]
-    planted = planted.assign(variable=planted.role.map(VARIABLES).fillna(planted.category))
+def share_found(found: pd.DataFrame, truth: pd.DataFrame) -> float:
+    """Of the lasting excesses, above the score that 3% of the untouched pass in any of those categories."""
+    planted = truth[truth.role == "chronic_excess"].rename(columns={"category": "variable"})
     untouched = truth.customer_id[truth.role == planting.UNTOUCHED]
     others = found[found.customer_id.isin(untouched) & found.variable.isin(planted.variable)]
-    threshold = others.groupby("customer_id")[score].max().fillna(0).quantile(1 - FALSE_WARNINGS)
-    return (planted.merge(found, on=["customer_id", "variable"], how="left")[score] > threshold).mean()
+    threshold = others.groupby("customer_id").level_z.max().fillna(0).quantile(1 - FALSE_WARNINGS)
+    return (planted.merge(found, on=["customer_id", "variable"], how="left").level_z > threshold).mean()
 
 
 def compare_peers(folder: Path, seed: int) -> pd.DataFrame:
-    """Troubles are planted as `nudge backtest` plants them, and judged in the last month."""
+    """They are planted as `nudge backtest` plants them, and judged in the last month."""
     materialize(folder, ["series", "customers"])
     con, config = results(folder), load_project(folder).config
     months = [month for (month,) in con.sql("SELECT DISTINCT month FROM w.series ORDER BY month").fetchall()][-12:]
@@ -61,7 +60,7 @@ def compare_peers(folder: Path, seed: int) -> pd.DataFrame:
         return con.sql(f"SELECT * EXCLUDE (month) FROM w.{table} WHERE month = '{month}'").to_arrow_table()
 
     series = con.sql(f"FROM w.series WHERE month >= '{months[0]}' ORDER BY customer_id, month").df()
-    truth = planting.plan_troubles(series, config.taxonomy, seed, 0.2, TROUBLES)
+    truth = planting.plan_troubles(series, config.taxonomy, seed, 0.08, ["chronic_excess"])
     study = Study("default", config.taxonomy, config.anomalies, seed)
     replay = Replay(con, study, config.start_month, 12)
     for month in months:
@@ -79,12 +78,9 @@ def compare_peers(folder: Path, seed: int) -> pd.DataFrame:
         weighed = evidence.weigh_evidence(con, grouped, norms.fit_norms(grouped, study, config.start_month), inputs)
         found = weighed["evidence"]
         found = found if isinstance(found, pd.DataFrame) else found.to_pandas()
-        tests = comparison.variable_tests(features, {name: labels})
         rows[name] = {
-            "changes": share_found(found.astype({"variable": str}), truth, "change_z"),
-            "lasting": share_found(found.astype({"variable": str}), truth, "level_z"),
+            "found": share_found(found.astype({"variable": str}), truth),
             "groups": len(set(labels)),
-            "epsilon_squared": tests.effect_size[tests.variable_group.isin(["money", "shares"])].mean(),
         }
     return pd.DataFrame(rows).T
 

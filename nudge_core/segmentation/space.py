@@ -23,7 +23,8 @@ MAX_LEVELS = 12
 # A mean says what kind of customer someone is. A spread, peak or trend mostly says what happened to them lately,
 # and peers chosen by that would make each trouble look normal.
 WEIGHTS = {"mean": 1.0, "std": 0.2, "max": 0.2, "trend": 0.1}
-SHARE_WEIGHT = 4.0
+# Debt marks a kind of customer. With as much weight on the other shares, those who overspend on one form a group.
+SHARE_WEIGHT, DEBT_SHARE_WEIGHT = 2.0, 4.0
 DEMOGRAPHIC_WEIGHTS = {"age": 1.0, "income": 0.7, "other": 0.3}
 MAX_DEVIATIONS = 6
 ROUGH_GROUPS = 5
@@ -113,7 +114,8 @@ def _weight(column: str) -> float:
     group = variable_group(column)
     if group == "demographics":
         return DEMOGRAPHIC_WEIGHTS.get(column, DEMOGRAPHIC_WEIGHTS["other"])
-    return WEIGHTS[column.rsplit("_", 1)[-1]] * (SHARE_WEIGHT if group == "shares" else 1)
+    share_weight = DEBT_SHARE_WEIGHT if column.startswith("debt_") else SHARE_WEIGHT
+    return WEIGHTS[column.rsplit("_", 1)[-1]] * (share_weight if group == "shares" else 1)
 
 
 def scale(model: Model, features: pd.DataFrame) -> Array:
