@@ -79,6 +79,9 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
                     AND coalesce(subcategory, '') NOT IN {NEVER_SUBSCRIPTIONS}
                     AND (is_sold_as_plan OR NOT is_in_store AND category <> 'home'
                         AND regexp_matches(merchant, '\\pL'))
+                    -- Round sums by transfer are for a person, and odd ones at a grocer's are alike by chance.
+                    AND (is_sold_as_plan OR CASE WHEN subcategory IN {runs.EVERYDAY} THEN {runs.IS_LIST_PRICE}
+                        ELSE category <> 'unclassified' OR instrument = 'credit_card' OR price % 5 <> 0 END)
                     AND (is_fixed OR previous_price NOTNULL OR cadence = 'yearly' AND price_changes = 0
                         -- A foreign price moves with the rate.
                         OR is_sold_as_plan AND steady_charges > 1 OR is_steady AND is_foreign),

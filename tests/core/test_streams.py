@@ -70,6 +70,7 @@ PLANS = {
     "shopping": (SHOPPING, []),
     "irregular": (on(20, "01-02", "02-20", "03-01", "04-22"), []),
     "barber": (monthly(12, [30] * 4, channel="in_store"), []),
+    "pocket_money": (monthly(12, [20] * 4, category="unclassified"), []),
     "fuel": (monthly(12, [100] * 4, subcategory="fuel"), []),
     "instalments": (monthly(12, [80] * 4, description="part"), []),
     "rent": (monthly(1, [900, 900, 900, 945], category="home", subcategory="rent"), []),
