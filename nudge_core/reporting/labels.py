@@ -18,6 +18,8 @@ LABELS = {
     "communication": "phone, internet and TV",
     "debt": "debt payments",
     "gambling_spend": "betting",
+    "personal": "personal items",
+    "unclassified": "uncategorized payments",
     "age_band": "age",
     "kmeans": "K-means",
     "gmm": "Gaussian mixture",
@@ -63,11 +65,21 @@ def day(when: date) -> str:
     return f"{when.day} {when:%B %Y}"
 
 
+def _title(rule: Rule) -> str | None:
+    """That of a rule for each category ends in the category's key."""
+    key = f" on {(rule.variable or '').replace('_', ' ')}"
+    return (
+        f"{rule.title.removesuffix(key)} on {words(str(rule.variable))}"
+        if rule.title and rule.title.endswith(key)
+        else rule.title
+    )
+
+
 class Labels:
     """The pages are in English, in the project's currency."""
 
     def __init__(self, rules: Iterable[Rule], currency: str | None, month: date) -> None:
-        self._titles = {rule.id: rule.title for rule in rules}
+        self._titles = {rule.id: _title(rule) for rule in rules}
         self._voice = Voice(Locale("en"), {}, currency, month)
 
     def rule(self, rule: str) -> str:

@@ -66,7 +66,7 @@ def moves(matrix: Rows, before: Mapping[int, str], now: Mapping[int, str]) -> Ro
 
     moved = sorted((row for row in matrix if row["from_state"] != row["to_state"]), key=lambda row: -row["customers"])
     return [
-        {**row, "from": name(row["from_state"], before), "to": name(row["to_state"], now)}
+        {**row, "move": f"{name(row['from_state'], before)} → {name(row['to_state'], now)}"}
         | ({"share": None} if row["from_state"] == "new" else {})
         for row in moved[:MOVES_SHOWN]
     ]

@@ -15,6 +15,7 @@ from nudge_dagster.pipeline.draft import Draft
 
 # A message is doubted when this share of those who got it, and this many of them, say that it is not right.
 DISPUTED_SHARE, DISPUTED_COUNT = 0.1, 5
+LOW_COVERAGE = 0.7
 
 
 def _handed_over(draft: Draft) -> dict[str, Any]:
@@ -84,6 +85,8 @@ def needs_attention(draft: Draft, labels: Labels, effects: summary.Rows, feedbac
     reasons = draft.facts_of("rejected_rows")["reasons"]
     if bad := sum(count for reason, count in reasons.items() if reason not in HARMLESS):
         lines.append(f"{counted(bad, 'row')} couldn't be read, and {'is' if bad == 1 else 'are'} left out.")
+    if (coverage := draft.facts_of("enriched_transactions")["coverage"]) is not None and coverage < LOW_COVERAGE:
+        lines.append(f"Only {coverage:.0%} of payments have a category, so the rules about categories miss much.")
     if draft.month in draft.config.feed.accept:
         lines.append("The configuration accepts this month's files, so the checks on the feed were waived.")
     made = [entry for (asset, month), entry in draft.entries.items() if month == draft.month and asset != "outbox"]
