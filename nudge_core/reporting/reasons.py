@@ -11,6 +11,7 @@ from nudge_core.alerts.firing import Unmet
 from nudge_core.alerts.rules import Rule, columns_in
 from nudge_core.months import parse_month
 from nudge_core.reporting.labels import Labels, day, heading, words
+from nudge_core.reporting.summary import BETTER_HIGHER
 
 # For a condition that gives no reason of its own: the columns that mean something to a customer.
 FIGURES = {
@@ -26,6 +27,8 @@ FIGURES = {
     "previous_price": "{previous_price:money} before",
     "merchant": "paid to {merchant}",
 }
+LATELY_AND_BEFORE = f"{FIGURES['recent']}, {FIGURES['usual']}"
+NOTHING_SPENT = "They have lately spent nothing on this."
 NO_ROW = {
     "evidence": "We have no figure for this yet.",
     "recurring_payments": "We have found no regular payment of theirs.",
@@ -67,7 +70,17 @@ class _Figures(Formatter):
             return None
 
 
+def _no_rise(unmet: Unmet) -> bool:
+    """Whether a condition on a rise in spending failed because there is none, which its own reason may not foresee."""
+    recent, usual = unmet.values.get("recent"), unmet.values.get("usual")
+    is_about_rise = bool(columns_in(unmet.condition, ["change"])) and unmet.values.get("variable") not in BETTER_HIGHER
+    return is_about_rise and recent is not None and usual is not None and recent <= usual
+
+
 def _reason(unmet: Unmet, figures: _Figures) -> str:
+    if _no_rise(unmet):
+        amounts = figures.fill(LATELY_AND_BEFORE, unmet.values)
+        return f"It hasn't risen: {amounts}." if unmet.values["usual"] else NOTHING_SPENT
     if unmet.reason and (said := figures.fill(unmet.reason, unmet.values)):
         return re.sub(r"\b1 (month|day|time|payment|charge)s\b", r"1 \1", said)
     named = [column for column in columns_in(unmet.condition, list(unmet.values)) if column in FIGURES]
@@ -85,9 +98,10 @@ def why_not_fired(rule: Rule, cases: Sequence[Sequence[Unmet]] | None, labels: L
     if not all(cases):
         return "It would apply now, but the rules have changed since this month was made."
     figures, values = _Figures(labels), cases[0][0].values
-    said = " ".join(dict.fromkeys(_reason(first, figures) for first, *_ in cases))
+    reasons = list(dict.fromkeys(_reason(first, figures) for first, *_ in cases))
+    said = NOTHING_SPENT if NOTHING_SPENT in reasons else " ".join(reasons)
     if not re.search(r"\d", said) and (values.get("recent") or values.get("usual")):
-        amounts = figures.fill(f"{FIGURES['recent']}, {FIGURES['usual']}", values)
+        amounts = figures.fill(LATELY_AND_BEFORE, values)
         return f"{said} {heading(values['variable'])}: {amounts}." if amounts and "variable" in values else said
     return said
 

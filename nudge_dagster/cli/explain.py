@@ -77,7 +77,7 @@ def _print_technical(found: CustomerMonth) -> None:
             click.echo(f"{mark} {row.detector:<17}{row.variable:<24}{row.score:>9.2f}  threshold {row.threshold:.2f}")
     click.secho("\nUnmet conditions", bold=True)
     for rule, cases in found.unmet.values():
-        for unmet in (unmet for case in cases or [] for unmet in case[:1]):
+        for unmet in {case[0].condition: case[0] for case in cases or [] if case}.values():
             named = {name: unmet.values[name] for name in columns_in(unmet.condition, list(unmet.values))}
             values = ", ".join(f"{name} is {round(v, 2) if isinstance(v, float) else v!r}" for name, v in named.items())
             click.echo(f"  {rule.id}: {unmet.condition} ({values})")

@@ -123,6 +123,8 @@ class CustomerMonth:
         if "arm" not in alert:
             if alert["status"] != "selected":
                 return "held", reasons.why_not_sent(alert["status"], alert["status_reason"], self.labels)
+            if alert["month"] < self.month:
+                return "held", "It was in that month's outbox, but was never delivered."
             deadline = f" It can't be sent after {day(alert['expires_on'])}." if alert["expires_on"] else ""
             return "waiting", f"It is in the month's outbox, but hasn't been delivered.{deadline}"
         when = f"{day(alert['delivered_at'])} at {alert['delivered_at']:%H:%M} UTC"
@@ -142,7 +144,7 @@ class CustomerMonth:
         found = []
         for alert in [row for row in (self._fired | self._ledger).values() if row["month"] == month]:
             state, fate = self._fate(alert)
-            is_asked_about = state == "sent" or (state != "held" and month == self.month)
+            is_asked_about = state != "held"
             behind = (
                 payments_behind(self.con, alert, self._transactions, self.config.taxonomy) if is_asked_about else None
             )

@@ -37,6 +37,8 @@ def test_a_reason_has_the_customers_figures_and_never_the_condition():
     fallback = "Their figures don't call for it: $1,200 a month lately, $45.50 in a typical month before."
     assert said(None) == said("{gone:money}") == said("{unknown}") == fallback
     assert said("It is small.").endswith("Food: $1,200 a month lately, $45.50 in a typical month before.")
+    fall = Unmet("change > 9", {"recent": 500, "usual": 600, "variable": "food"}, "{recent:money} is a small rise.")
+    assert why_not_fired(rule(), [[fall]], LABELS).startswith("It hasn't risen: $500 a month lately, $600 in")
     assert said(None, "share > 0.5") == "Their figures don't call for it: 31% of their spending."
 
 
