@@ -4,6 +4,7 @@ People are alerted when a figure is unusually bad, so it tends to improve by its
 selection and regresses just as much, which leaves the difference between the two as the effect.
 """
 
+from collections.abc import Iterable
 from datetime import date
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.alerts.messages import STANDARD
+from nudge_core.alerts.rules import Rule
 from nudge_core.numeric import arrays
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
@@ -20,6 +22,11 @@ LOOK_BACK_MONTHS = 12
 MIN_PER_ARM = 30
 # One house purchase shouldn't decide a rule's effect. Changes are capped at this multiple of the customer's scale.
 MAX_CHANGE = 2
+
+
+def forecast_rules(rules: Iterable[Rule]) -> list[str]:
+    """They are about a balance, which no series follows."""
+    return [rule.id for rule in rules if rule.source == "cash_forecast"]
 
 
 def outcomes(con: sql.Connection, ledger: sql.Table, series: sql.Table, month: date, taxonomy: Taxonomy) -> pa.Table:

@@ -17,6 +17,7 @@ REGULAR_MONTHS = 4
 PARTS = {
     "fees_taxes": ["subcategory IN ('bank_fee', 'interest') AND category = 'fees_taxes'"],
     "card_expenses": ["subcategory = 'interest' AND instrument = 'credit_card'"],
+    None: ["subcategory IN ('bank_fee', 'interest') AND amount < 0", "subcategory = 'interest' AND amount < 0"],
     "debt": ["subcategory = 'loan' AND amount > 0"],
 }
 

@@ -32,6 +32,7 @@ NOTHING_SPENT = "They have lately spent nothing on this."
 NO_ROW = {
     "evidence": "We have no figure for this yet.",
     "recurring_payments": "We have found no regular payment of theirs.",
+    "cash_forecast": "We have no balance for their account.",
     "repeated_charges": "No merchant charged them the same amount twice.",
 }
 NOT_SENT = {

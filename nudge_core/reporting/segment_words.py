@@ -13,6 +13,13 @@ from nudge_core.taxonomy import Taxonomy
 MOVES_SHOWN = 8
 NOTABLE_SHARE = 0.02
 SIMILAR_SILHOUETTE = 0.01
+SOUND = "steady, balanced, clearer than chance and cover nearly everyone"
+VERDICTS = {
+    "distinct": "Distinct groups",
+    "one_group": "Only one group",
+    "unstable": "Unstable groups",
+    "arbitrary": "No clearer than chance",
+}
 
 
 def portrait(profile: Mapping[str, Any], taxonomy: Taxonomy, labels: Labels) -> str:
@@ -36,26 +43,25 @@ def portrait(profile: Mapping[str, Any], taxonomy: Taxonomy, labels: Labels) -> 
     return " ".join(said)
 
 
-def best_algorithm(comparison: pd.DataFrame, best: str, used: str) -> str:
-    rows, eligible = comparison.set_index("algorithm"), comparison.query(AUTO_NEEDS).dropna(subset="silhouette_common")
+def best_algorithm(comparison: pd.DataFrame, used: str) -> str:
+    """Only one whose groups are more than any cloud of customers could be cut into can be best."""
+    rows = comparison.set_index("algorithm")
+    eligible = rows.query(f"{AUTO_NEEDS} and verdict == 'distinct'").silhouette_common.dropna()
     if len(rows) == 1:
-        return f"Only {heading(used)} is run, so there is nothing to compare it with."
-    if best not in set(eligible.algorithm):
+        return f"Only {heading(used)} is run. Its verdict: {VERDICTS[rows.verdict.iloc[0]].lower()}."
+    if eligible.empty:
         return (
-            "No algorithm is best: none places nine customers in ten into three or more steady, balanced groups. "
-            f"The peer groups come from {heading(used)}."
+            "No algorithm is best: none places nine customers in ten into three or more groups that are steady, "
+            f"balanced and clearer than chance. The peer groups come from {heading(used)}."
         )
-    score = rows.silhouette_common
-    said = (
-        f"{heading(best)} is best: of the {counted(len(eligible), 'algorithm')} whose groups are steady, balanced and "
-        f"cover nearly everyone, it separates customers most clearly (silhouette {score[best]:.2f})."
-    )
-    if used == best or used not in score:
-        return f"{said} The peer groups come from {'it' if used == best else heading(used)}."
-    is_close = used in set(eligible.algorithm) and score[best] - score[used] < SIMILAR_SILHOUETTE
-    return f"{said} The peer groups come from {heading(used)}, " + (
-        "which is as good." if is_close else f"as configured ({score[used]:.2f})."
-    )
+    best = str(eligible.idxmax())
+    why = f"of the {len(eligible)} whose groups are {SOUND}, it separates customers most clearly"
+    why = why if len(eligible) > 1 else f"only its groups are {SOUND}"
+    said = f"{heading(best)} is best: {why} (silhouette {eligible[best]:.2f}). The peer groups come from"
+    if used == best:
+        return f"{said} it."
+    is_close = used in eligible and eligible[best] - eligible[used] < SIMILAR_SILHOUETTE
+    return f"{said} {heading(used)}{', which is as good' if is_close else ''}."
 
 
 def moves(matrix: Rows, before: Mapping[int, str], now: Mapping[int, str]) -> Rows:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from nudge_core import sql
 from nudge_core.months import shift
 from nudge_core.reporting import effect, plots
 from nudge_core.reporting.feedback import count_feedback
@@ -21,6 +22,7 @@ EFFECT_MONTHS = effect.LOOK_BACK_MONTHS + effect.FOLLOW_UP_MONTHS
 REPORTED = (
     *("rejected_rows", "transactions", "series", "rfm", "feature_space", "algorithm_comparison", "segments"),
     *("segment_transitions", "anomaly_scores", "transaction_anomalies", "nudge_effect", "enriched_transactions"),
+    *("balances", "cash_forecast"),
 )
 # Last month's segments have names too.
 REPORTED_TWICE = ("segment_profiles", "rfm_segments", "lifestyle_segments")
@@ -29,10 +31,13 @@ REPORTED_TWICE = ("segment_profiles", "rfm_segments", "lifestyle_segments")
 def _nudge_effect(draft: Draft) -> Facts:
     month, taxonomy = draft.month, draft.config.taxonomy
     files = draft.workspace.ledger.files(before=month)
+    measurable = f"rule NOT IN {sql.literals(effect.forecast_rules(draft.workspace.project.rules))}"
 
     def tally(shard: Reader) -> pd.DataFrame:
         series = shard.window("series", EFFECT_MONTHS if files else 1)
-        return effect.tally(shard.con, effect.outcomes(shard.con, rows_of(shard, files), series, month, taxonomy))
+        return effect.tally(
+            shard.con, effect.outcomes(shard.con, rows_of(shard, files).filter(measurable), series, month, taxonomy)
+        )
 
     tallies = pd.concat(draft.each_shard(tally))
     effects = effect.estimate_effects(tallies)

@@ -20,6 +20,7 @@ from nudge_dagster.config import Project
 from nudge_dagster.delivery.exports import plain_text, read_export, write_export
 from nudge_dagster.delivery.ledger import INTENT
 from nudge_dagster.pipeline.workspace import Progress, Workspace, open_workspace
+from nudge_dagster.storage.destination import erase_from
 from nudge_dagster.storage.erased import ErasureList
 from nudge_dagster.storage.files import parquet_scan, put_in_place, temporary_beside
 from nudge_dagster.storage.formats import read_model, write_model
@@ -41,6 +42,8 @@ def forget_customer(project: Project, customer_id: str, progress: Progress) -> i
         shutil.rmtree(project.warehouse / "explained", ignore_errors=True)
         workspace.publish_views()
         workspace.warehouse.clean(grace_seconds=0)
+        if project.config.destination:  # last, so that a database that is down stops nothing else
+            erase_from(project.config.destination, erased)
     if uncleared:
         raise WarehouseError(
             f"Erased from {changed + exports} files, and left out of every later read. But these may still hold the "

@@ -15,6 +15,7 @@ from nudge_core.alerts.rules import Rule
 from nudge_core.errors import NudgeError
 from nudge_core.months import label, month_range, shift
 from nudge_core.reporting import plots, reasons
+from nudge_core.reporting.effect import forecast_rules
 from nudge_core.reporting.html import render
 from nudge_core.reporting.labels import Labels, day, heading, words
 from nudge_core.reporting.payments import Payments, payments_behind
@@ -144,9 +145,10 @@ class CustomerMonth:
         found = []
         for alert in [row for row in (self._fired | self._ledger).values() if row["month"] == month]:
             state, fate = self._fate(alert)
-            is_asked_about = state != "held"
+            # A forecast's category is that of one coming payment, which its message may not be about.
+            about = {**alert, "variable": None} if alert["rule"] in forecast_rules(self.project.rules) else alert
             behind = (
-                payments_behind(self.con, alert, self._transactions, self.config.taxonomy) if is_asked_about else None
+                None if state == "held" else payments_behind(self.con, about, self._transactions, self.config.taxonomy)
             )
             found.append(Message(alert, self.labels.rule(alert["rule"]), state, fate, behind))
         return sorted(found, key=lambda message: (message.state == "held", message.alert["rank"]))

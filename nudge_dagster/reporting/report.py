@@ -100,15 +100,18 @@ def _segments(draft: Draft, labels: Labels) -> dict[str, Any]:
 
     matrix = reader.table("transition_matrix").order("ALL").to_arrow_table().to_pylist()
     flows = {kind: [row for row in matrix if row["segmentation"] == kind] for kind in SEGMENTATIONS}
-    best, used = draft.facts_of("algorithm_comparison")["best"], draft.facts_of("segments")["algorithm"]
+    used = draft.facts_of("segments")["algorithm"]
     return {
         "groups": [{**row, "portrait": segment_words.portrait(row, draft.config.taxonomy, labels)} for row in groups],
         "rfm": _rows(draft, "rfm_profiles", "monetary DESC, segment"),
         "lifestyles": _rows(draft, "lifestyle_profiles", "customers DESC, segment"),
         "moves": {k: segment_words.moves(flows[k], names(t, 1), names(t, 0)) for k, t in SEGMENTATIONS.items()},
         "movement": segment_words.movement(flows["peer"]),
-        "best": segment_words.best_algorithm(reader.frame("algorithm_comparison"), best, used),
-        "algorithms": _rows(draft, "algorithm_comparison", "silhouette_common DESC, algorithm"),
+        "best": segment_words.best_algorithm(reader.frame("algorithm_comparison"), used),
+        "algorithms": [
+            {**row, "verdict": segment_words.VERDICTS[row["verdict"]]}
+            for row in _rows(draft, "algorithm_comparison", "silhouette_common DESC, algorithm")
+        ],
     }
 
 

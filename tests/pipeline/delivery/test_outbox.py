@@ -129,23 +129,21 @@ def test_not_right_is_counted_and_not_repeated(bank):
     assert "13 alerts delivered" in send(bank)
 
 
-def test_a_feed_fault_trips_the_brake_until_the_month_is_accepted(project):
-    path = project / "transactions" / "2025-05.parquet"
-    frame = pd.read_parquet(path)
-    # The feed books a large purchase of every third customer as a fee.
-    largest = frame[frame.amount < 0].sort_values("amount").drop_duplicates("customer_id").sort_values("customer_id")
-    frame.loc[largest.index[::3], ["category", "merchant", "mcc"]] = ["fees_taxes", "Overdraft fee", None]
-    frame.to_parquet(path, index=False)
-    materialize(project, ["outbox"])
-    assert (
-        "The brake holds" in Warehouse(project / "warehouse").entries(date(2025, 5, 1))["outbox"].facts["warnings"][0]
-    )
-    with pytest.raises(DeliveryError, match="The brake holds 2025-05"):
-        send(project)
-    assert not (project / "deliveries").exists()
-    nudge(project, "accept", "--reason", "the fees are real")
-    send(project)
-    assert {alert["alert_id"] for alert in exported(project)} == outbox(project, "2025-05").keys()
+def test_a_feed_fault_trips_the_brake_until_the_month_is_accepted(bank):
+    configure(bank, 'kind = "tip", when = ["latest > 0"]', 'kind = "warning", when = ["latest > 200"]')
+    configure(bank, "[scale]", "[delivery.brake]\nmin_customers = 5\n[scale]")
+    # February's export has half of the customers' amounts three times over.
+    frame = pd.read_csv(bank / "rows-1.csv", dtype={"customer_id": str}).assign(timestamp="2025-02-28")
+    frame.loc[1::2, "amount"] *= 3
+    frame.to_csv(bank / "rows-2.csv", index=False)
+    materialize(bank, ["outbox"])
+    january, february = (Warehouse(bank / "warehouse").entries(date(2025, m, 1))["outbox"].facts for m in (1, 2))
+    assert (january["warnings"], len(february["warnings"])) == ([], 1)
+    with pytest.raises(DeliveryError, match=r"The brake holds 2025-02: .*hello fired for 8 customers \(50%\)"):
+        send(bank)
+    assert not (bank / "deliveries").exists()
+    nudge(bank, "accept", "--reason", "it is right after all")
+    assert "8 alerts delivered" in send(bank)
 
 
 def test_compare_shows_gains_losses_and_wording_and_touches_nothing(bank):
