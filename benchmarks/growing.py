@@ -67,7 +67,7 @@ def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
         ]
         return [StoredFile.of(file.part, part, pq.read_metadata(part).num_rows, held) for part, held in moved] or [file]
 
-    shutil.copytree(small, large, ignore=shutil.ignore_patterns(f"{label(month)}*", "staged", ".dagster"))
+    shutil.copytree(small, large, ignore=shutil.ignore_patterns(f"{label(month)}*", ".dagster"))
     warehouse = Warehouse(large / "warehouse")
     for stored in warehouse.months():
         for asset, entry in warehouse.entries(stored).items():

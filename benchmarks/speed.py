@@ -25,6 +25,7 @@ from nudge_core import sql
 from nudge_core.months import label, month_range, shift
 from nudge_core.synthetic.people import BankPlan
 from nudge_dagster.cli.demo import write_bank
+from nudge_dagster.sources.catalog import read_catalog, write_catalog
 from nudge_dagster.storage.warehouse import Warehouse, month_folder
 
 NUDGE = [sys.executable, "-m", "nudge_dagster"]
@@ -53,6 +54,9 @@ def await_month(folder: Path) -> None:
     source = next((folder / "transactions").glob(f"{label(ROUTINE)}.*"))
     aside = source.rename(folder / "aside")
     shutil.rmtree(month_folder(folder / "warehouse", ROUTINE), ignore_errors=True)
+    sources = folder / "warehouse" / "sources"
+    if catalog := read_catalog(sources):
+        write_catalog(sources, [staged for staged in catalog if label(ROUTINE) not in staged.name])
     try:
         measure(RUN_YEAR, folder)
     finally:

@@ -30,6 +30,8 @@ def check_sources(config: Path | None) -> None:
             raise SourceError("\n".join(errors))
         faults = _show_months(project, staging)
         _show_readings("Customers", staging.customers)
+        if project.config.enrichment.overrides:
+            click.echo(f"Overrides: {len(workspace.overrides):,}")
         if project.config.alerts.opt_outs:
             click.echo(f"Opt-outs: {len(read_opt_outs(workspace.con, project)):,}")
     if faults:

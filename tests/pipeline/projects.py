@@ -34,6 +34,9 @@ parameters = { k = 3 }
 [lifestyle]
 parameters = { k = 3 }
 
+[delivery.brake]
+ceiling = 0.6  # the loose limits below warn over a third of the customers
+
 [scale]
 keep_superseded_minutes = 0
 
