@@ -24,6 +24,7 @@ def components(space: Model) -> str:
             rows = np.arange(len(strongest)) + 0.2 - 0.4 * index
             loadings.barh(rows, axes_of_pca[index, strongest], 0.4, color=shade)
         loadings.set_yticks(range(len(strongest)), [heading(names[i]) for i in strongest])
+        loadings.locator_params("x", nbins=2)
         loadings.set_title("Loadings")
         count = len(space["explained"])
         variance.bar(range(1, count + 1), 100 * space["explained"], color=[BLUE, AMBER, *[GREY] * (count - 2)])

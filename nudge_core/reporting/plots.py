@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from textwrap import fill
+from textwrap import fill, shorten
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, s
             for place, (segment, own) in enumerate(groups):
                 sizes = 7 + 50 * np.sqrt(own["count"] / counts.max())
                 name = names.get(segment, "Noise" if segment < 0 else f"Cluster {segment}")
-                shown = name[:60] if place < LEGEND_ROWS else None
+                shown = shorten(name, 60, placeholder="…") if place < LEGEND_ROWS else None
                 axes.scatter(own.x, own.y, sizes, colour(segment), linewidths=0, alpha=0.85, label=shown)
             axes.legend(loc="upper left", bbox_to_anchor=(0, 0), fontsize=9.5, handletextpad=0.2)
         axes.set(title=title, xticks=[], yticks=[])
@@ -97,7 +97,9 @@ def flow(title: str, matrix: pd.DataFrame, names: Mapping[str, str]) -> str:
 
         for x, state, top, size in labels:
             axes.fill_between([x - 0.015, x + 0.015], top, top + size, color=shade(state), linewidth=0.5, zorder=3)
-            text = fill(f"{names.get(state, state.capitalize())[:34]} ({size * total:,.0f})", 22)
+            text = fill(
+                f"{shorten(names.get(state, state.capitalize()), 36, placeholder='…')} ({size * total:,.0f})", 22
+            )
             axes.text(
                 x + (0.04 if x else -0.04), top + size / 2, text, ha="left" if x else "right", va="center", size=9.5
             )
