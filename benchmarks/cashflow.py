@@ -97,7 +97,7 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True, help="the folder that holds berka_long/ and berka_short/")
     parser.add_argument("--only", nargs="+", default=["berka_long", "berka_short", "demo"])
     parser.add_argument("--customers", type=int, default=300, help="of the demo")
-    parser.add_argument("--seed", type=int, default=11, help="of the demo")
+    parser.add_argument("--seed", type=int, default=3, help="of the demo")
     args = parser.parse_args()
     for name in args.only:
         folder = args.folder / name
