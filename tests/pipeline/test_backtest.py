@@ -16,5 +16,5 @@ def test_a_backtest_counts_what_the_rules_fire_for_and_changes_nothing(reference
 
 
 def test_a_backtest_refuses_evidence_that_is_out_of_date(project):
-    configure(project, "start_month", "window_months = 3\nstart_month")
+    configure(project, "start_month", "anomalies.false_warning_budget = 0.01\nstart_month")
     assert "Run `nudge run` first" in nudge(project, "backtest", succeeds=False)
