@@ -32,7 +32,7 @@ def project_with(text, folder):
     """A fragment completed with the least that a project needs."""
     given = tomllib.loads(text)
     start = "" if "start_month" in given else 'start_month = "2025-01"\n'
-    source = "" if "path" in given.get("transactions", {}) else '\n[transactions]\npath = "transactions/*"\n'
+    source = "" if "transactions" in given else '\n[transactions]\npath = "transactions/*"\n'
     (folder / "nudge.toml").write_text(start + text + source)
     return load_project(folder)
 

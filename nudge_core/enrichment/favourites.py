@@ -24,7 +24,9 @@ def complete_names(con: sql.Connection, payments: Payments) -> None:
     keys = pc.replace_substring(pc.utf8_upper(merchant.labels), " ", "")
     # The keys that begin with a key follow it in order, up to the place of that key with the last character added.
     ends = pc.binary_join_element_wise(keys, "\U0010ffff", "")
-    places = pc.rank(pa.concat_arrays([keys, ends]), tiebreaker="first").to_numpy().astype(int)
+    # Of two spellings of one key, that with spaces comes last, and so counts as the fuller.
+    listed = pa.table({"key": pa.concat_arrays([keys, ends]), "name": pa.concat_arrays([merchant.labels] * 2)})
+    places = np.argsort(pc.sort_indices(listed, [("key", "ascending"), ("name", "descending")]).to_numpy()) + 1
     is_key = np.zeros(2 * len(keys) + 1, int)
     is_key[places[: len(keys)]] = 1
     ranks, last = np.split(is_key.cumsum()[places] - 1, 2)

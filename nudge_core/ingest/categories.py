@@ -28,11 +28,13 @@ def categorize(
     known |= {fold(theirs): ours for theirs, ours in mapping.items()}
     kind, seen = sql.enum(taxonomy.categories), rows if spellings is None else spellings
     by_label = translate(con, seen, "bank_category", "bank_category::VARCHAR", known, taxonomy.categories)
-    by_code = mcc.category_sql("try_cast(mcc::VARCHAR AS INTEGER)", taxonomy.categories)
-    by_code = by_spelling(con, seen, "mcc", by_code, taxonomy.categories)
-    return rows.project(f"*, {by_label} AS by_label, ({by_code})::{kind} AS by_code").project(
-        f"""* EXCLUDE (by_label, by_code),
-        coalesce(by_label, by_code, if(amount > 0, 'income'::{kind}, 'unclassified'::{kind})) AS category,
-        CASE WHEN by_label NOTNULL THEN 'label'::{SOURCES} WHEN by_code NOTNULL THEN 'mcc'::{SOURCES}
+    by_code = "NULL"
+    if len(sql.query(con, "SELECT 1 FROM rows WHERE mcc IS NOT NULL LIMIT 1", rows=seen)):
+        by_code = mcc.category_sql("try_cast(mcc::VARCHAR AS INTEGER)", taxonomy.categories)
+        by_code = by_spelling(con, seen, "mcc", by_code, taxonomy.categories)
+    return rows.project(
+        f"""*, coalesce({by_label}, ({by_code})::{kind}, if(amount > 0, 'income'::{kind}, 'unclassified'::{kind}))
+            AS category,
+        CASE WHEN {by_label} NOTNULL THEN 'label'::{SOURCES} WHEN ({by_code}) NOTNULL THEN 'mcc'::{SOURCES}
             ELSE 'sign'::{SOURCES} END AS category_source"""
     )

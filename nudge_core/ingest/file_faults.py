@@ -78,7 +78,7 @@ def unit_faults(files: Sequence[FileMonth], earlier: Sequence[FileMonth]) -> lis
             faults.append(f"the amounts of {file.name} look like cents: all whole, and far above the other files'")
         elif precedents and not any(1 / 40 < ratio < 40 for ratio in precedents):
             faults.append(
-                f"the amounts of {file.name} are {median(precedents):.2g} times the usual, as in another unit"
+                f"the amounts of {file.name} are {median(precedents):,.3g} times the usual, as in another unit"
             )
     return faults
 

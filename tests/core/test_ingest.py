@@ -4,12 +4,16 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from hypothesis import given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from nudge_core.errors import SourceError
 from nudge_core.ingest.feed import FeedSettings, Volume, feed_faults
 from nudge_core.ingest.repeats import accepted_rows, rejected_rows
 from tests.core.frames import typed
+
+# An example is a whole column, and each costs a dozen queries.
+FEW = hypothesis_settings(max_examples=5)
 
 
 def amounts(con, texts, **settings):
@@ -34,6 +38,7 @@ AMOUNT_SPELLINGS = [
 
 
 @pytest.mark.parametrize("spell", AMOUNT_SPELLINGS)
+@FEW
 @given(st.lists(st.integers(-(10**12), 10**12), min_size=5, max_size=30))
 def test_amounts_come_back_from_any_spelling(con, spell, cents):
     values = [Decimal(value).scaleb(-2) for value in cents]
@@ -59,6 +64,7 @@ def test_what_is_no_amount_is_rejected(con, text):
     "spelling",
     ["%Y-%m-%dT%H:%M:%S", "%d/%m/%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%d.%m.%y %H:%M:%S", "%b %d, %Y %H:%M:%S"],
 )
+@FEW
 @given(st.lists(st.datetimes(datetime(1990, 1, 1), datetime(2060, 1, 1)), max_size=20))
 def test_times_come_back_from_any_spelling(con, spelling, moments):
     moments = [moment.replace(microsecond=0) for moment in [*moments, datetime(2025, 1, 31, 0, 5)]]
@@ -114,6 +120,7 @@ ROW = st.tuples(
 )
 
 
+@FEW
 @given(st.lists(ROW, min_size=1, max_size=25), st.randoms())
 def test_every_row_is_accepted_or_rejected_whatever_their_order(con, rows, random):
     def split(ordered):

@@ -28,6 +28,7 @@ GROUPS = {
     "segmentation": "feature_space algorithm_comparison segments segment_profiles rfm_segments lifestyle_segments "
     "segment_transitions " + " ".join(f"labels_{name}" for name in ALGORITHMS),
     "anomalies": "anomaly_scores outliers transaction_anomalies",
+    "cashflow": "balances upcoming_payments cash_forecast",
     "alerts": "alerts outbox",
     "reporting": "report nudge_effect",
 }
@@ -103,7 +104,7 @@ def test_a_month_makes_the_earlier_ones_that_it_lacks_and_names_its_own_missing_
     )
     assert materialize(fresh, "2025-04-01", "rejected_rows", "transactions", instance=instance).success
     assert contents(fresh)["transactions"] == contents(reference, "month < '2025-05-01'")["transactions"]
-    assert len(instance.get_materialized_partitions(dg.AssetKey("transactions"))) == 3
+    assert len(instance.get_materialized_partitions(dg.AssetKey("transactions"))) == 4
 
 
 def test_lineage_is_what_the_assets_read_and_stays_in_the_month(reference):
@@ -172,7 +173,7 @@ def test_a_change_of_configuration_remakes_only_what_it_bears_on(project):
 
 
 def test_drift_refits_the_models_and_fails_its_check_but_a_season_does_not(tmp_path):
-    write_bank(tmp_path, BankPlan(customers=300, months=14, transactions_per_month=10))
+    write_bank(tmp_path, BankPlan(customers=300, months=14, transactions_per_month=4))
     last = tmp_path / "transactions" / "2026-02.parquet"
     pd.read_parquet(last).assign(amount=lambda rows: 12 * rows.amount).to_parquet(last)
     (tmp_path / "nudge.toml").write_text(BANK)

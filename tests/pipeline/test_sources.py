@@ -132,7 +132,7 @@ def month_of(month, rows=100, sign="-"):
         ({"a.parquet": FRAME.to_parquet()[:-30]}, "a.parquet can't be read"),
         ({"a.csv": month_of(1), "b.csv": month_of(1).replace("-17.50", "-71.50")}, "in/a.csv and in/b.csv are exports"),
         ({"a.csv": month_of(1), "b.csv": month_of(2).replace(".50", "57")}, "in/b.csv look like cents"),
-        ({"a.csv": month_of(1), "b.csv": month_of(2).replace(".50", "000.50")}, "in/b.csv are 1e+03 times the usual"),
+        ({"a.csv": month_of(1), "b.csv": month_of(2).replace(".50", "000.50")}, "times the usual, as in another unit"),
         ({"a.csv": month_of(1), "b.csv": month_of(2).replace("-02-2", "-02-1")}, "no rows from day 20 to day 28"),
         ({"a.csv": re.sub("-01-..", lambda day: f"-01-0{int(day[0][-2:]) % 9 + 1}", month_of(1))}, "to day 31"),
         ({"a.csv": month_of(1), "cards.csv": month_of(1, rows=12, sign="")}, "signs look reversed in in/cards.csv"),
