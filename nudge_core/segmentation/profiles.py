@@ -7,7 +7,7 @@ import pandas as pd
 
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
-from nudge_core.segmentation.naming import Trait, describe_segments, peer_traits  # noqa: F401
+from nudge_core.segmentation.naming import Trait, describe_segments
 
 
 def peer_measures(features: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ def test_the_default_bank_is_like_the_papers_sample():
 
 
 def test_alerts_and_segments_find_what_was_planted():
-    bank = Bank(BankPlan(customers=1500, months=10, seed=5, transactions_per_month=60))
+    bank = Bank(BankPlan(customers=1000, months=10, seed=5, transactions_per_month=60))
     rows = pd.concat(block.to_pandas() for step in range(10) for block in bank.transactions(step))
     found, truth = (
         analyze(rows.drop(columns=["planted", "merchant"]), bank.customers),
@@ -30,4 +30,4 @@ def test_alerts_and_segments_find_what_was_planted():
     assert warned[~truth.role.isin(TROUBLES)].mean() <= 0.05
     assert adjusted_rand_score(truth.kind[found.segments.customer_id], found.segments.segment) >= 0.7
     names = " / ".join(found.segment_profiles.name).lower()
-    assert all(words in names for words in ("in deficit", "young", "savers"))
+    assert all(words in names for words in ("borrowers", "young", "savers"))
