@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=[21, 22])
     parser.add_argument("--customers", type=int, default=1_500)
     parser.add_argument("--data", type=Path, help="the folder that holds berka/ and birmingham/")
+    parser.add_argument("--only", nargs="+", choices=["berka", "birmingham", "household", "rough"])
     args = parser.parse_args()
     banks = {
         name: example_project(name, args.data, args.folder / name) for name in ("berka", "birmingham") if args.data
@@ -101,6 +102,8 @@ def main() -> None:
             write(banks[name], args.seeds[0], args.customers)
             (banks[name] / "nudge.toml").write_text(BANK)
     for name, folder in banks.items():
+        if args.only and name not in args.only:
+            continue
         tables = [compare_peers(folder, seed) for seed in args.seeds]
         print(name, (sum(tables) / len(tables)).round(3), sep="\n", flush=True)
 
