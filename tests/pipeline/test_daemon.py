@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.pipeline.daemon import REPOSITORY, serve
+from tests.pipeline.daemon import REPOSITORY, serve, wait_until
 from tests.pipeline.projects import contents
 
 
@@ -28,6 +28,8 @@ def test_backfills_the_schedule_and_the_sensor_on_a_real_daemon(reference, proje
         assert daemon.finished("dagster/sensor_name", 3) == [(4, False), (4, True), (5, True)]
         assert (daemon.red("transactions"), daemon.red("outbox")) == ([], [])
 
+        # Once its cursor has moved, the sensor leaves a lost month to the schedule.
+        wait_until(lambda: any(state.instigator_data.cursor for state in daemon.instance.all_instigator_state()))
         shutil.rmtree(project / "warehouse" / "months" / "2025-05")
         daemon.start("schedule", "monthly_schedule")
         assert daemon.finished("dagster/schedule_name", 1) == [(5, True)]
