@@ -5,12 +5,11 @@ import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
-from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
-from nudge_core.ingest.transactions import pick
+from nudge_core.ingest.mapping import Source, fold
 from nudge_core.reporting.feedback import FEEDBACK, OUTCOMES
 from nudge_core.settings import unknown
 from nudge_dagster.config import Project
-from nudge_dagster.sources.files import find_files, open_source, reading
+from nudge_dagster.sources.files import find_files, open_list, reading
 
 SPELLINGS = {fold(outcome): outcome for outcome in OUTCOMES} | {"actedon": "acted"}
 
@@ -27,10 +26,8 @@ def read_feedback(con: sql.Connection, project: Project) -> pa.Table:
     source, parts = FeedbackSource(path=location), []
     for name, path in find_files(project.root, location).items():
         with reading(name):
-            table, rows = open_source(con, project.root, path, source)
-            table.require_well_formed()
-            picked, kinds = pick(rows, select_fields(source, rows.columns, required=source.fields))
-            alert, said = (as_text(field, kinds[field]) for field in source.fields)
+            picked, texts = open_list(con, project.root, path, source, required=source.fields)
+            alert, said = texts["alert_id"], texts["outcome"]
             text = f"SELECT DISTINCT lower({alert}) AS id, {said} AS said FROM picked WHERE said IS NOT NULL"
             listed = sql.query(con, text, picked=picked)
             if not pc.all(pc.match_substring_regex(listed["id"].fill_null(""), "^[0-9a-f]{32}$"), min_count=0).as_py():

@@ -16,7 +16,8 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
-from nudge_core.ingest.mapping import Expression, Source, fold
+from nudge_core.ingest.mapping import Expression, Source, as_text, fold, select_fields
+from nudge_core.ingest.transactions import pick
 from nudge_core.settings import unknown
 from nudge_dagster.sources.decoding import decode
 from nudge_dagster.sources.delimited import read_delimited
@@ -141,3 +142,14 @@ def open_source(
     if "source_row" not in queried.columns:
         raise SourceError("the query must keep source.source_row, as `SELECT source.*, ...` does")
     return table, queried
+
+
+def open_list(
+    con: sql.Connection, root: Path, path: Path, source: Source, required: Collection[str]
+) -> tuple[duckdb.DuckDBPyRelation, dict[str, str]]:
+    """A file with no broken row, under our names, and the SQL that reads each field that it has as text."""
+    table, rows = open_source(con, root, path, source)
+    table.require_well_formed()
+    fields = select_fields(source, rows.columns, required)
+    picked, kinds = pick(rows, fields)
+    return picked, {field: as_text(sql.name(field), kinds[field]) for field in fields}

@@ -7,11 +7,10 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.alerts.holds import EVERY_TOPIC, OPT_OUTS
 from nudge_core.errors import SourceError
-from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
-from nudge_core.ingest.transactions import pick
+from nudge_core.ingest.mapping import Source, fold
 from nudge_core.settings import unknown
 from nudge_dagster.config import Project
-from nudge_dagster.sources.files import open_source, reading
+from nudge_dagster.sources.files import open_list, reading
 
 ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 
@@ -27,13 +26,11 @@ def read_opt_outs(con: sql.Connection, project: Project) -> pa.Table:
         return OPT_OUTS.empty_table()
     source = OptOutSource(path=location)
     with reading(location):
-        table, rows = open_source(con, project.root, project.root / location, source)
-        table.require_well_formed()
-        picked, kinds = pick(rows, select_fields(source, rows.columns, required=["customer_id"]))
-        topic = as_text("topic", kinds["topic"]) if "topic" in kinds else "NULL"
+        picked, texts = open_list(con, project.root, project.root / location, source, required=["customer_id"])
+        topic = texts.get("topic", "NULL")
         listed = sql.query(
             con,
-            f"""SELECT DISTINCT {as_text("customer_id", kinds["customer_id"])} AS id,
+            f"""SELECT DISTINCT {texts["customer_id"]} AS id,
                     coalesce({topic}, '{EVERY_TOPIC}') AS named
                 FROM picked WHERE id IS NOT NULL ORDER BY id, named""",
             picked=picked,

@@ -5,12 +5,11 @@ from pydantic import ValidationError
 from nudge_core import sql
 from nudge_core.enrichment.settings import Override
 from nudge_core.errors import SourceError
-from nudge_core.ingest.mapping import Source, as_text, fold, select_fields
-from nudge_core.ingest.transactions import pick
+from nudge_core.ingest.mapping import Source, fold
 from nudge_core.settings import explain_invalid, unknown
 from nudge_core.taxonomy import SUBCATEGORIES
 from nudge_dagster.config import Project
-from nudge_dagster.sources.files import open_source, reading
+from nudge_dagster.sources.files import open_list, reading
 
 
 class OverrideSource(Source):
@@ -25,10 +24,8 @@ def read_overrides(con: sql.Connection, project: Project) -> tuple[Override, ...
     source = OverrideSource(path=location)
     ours = {fold(word): word for word in (*categories, *SUBCATEGORIES, "in", "out")}
     with reading(location):
-        table, rows = open_source(con, project.root, project.root / location, source)
-        table.require_well_formed()
-        picked, kinds = pick(rows, select_fields(source, rows.columns, required=()))
-        fields = [f"{as_text(sql.name(f), kinds[f])} AS {sql.name(f)}" for f in source.fields if f in kinds]
+        picked, texts = open_list(con, project.root, project.root / location, source, required=())
+        fields = [f"{found} AS {sql.name(field)}" for field, found in texts.items()]
         text = f"SELECT {', '.join(['source_row', *fields])} FROM picked ORDER BY source_row"
         overrides = []
         for line in sql.query(con, text, picked=picked).to_pylist():
