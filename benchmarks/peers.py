@@ -16,7 +16,7 @@ from benchmarks.projects import BANK, example_project, materialize, results
 from benchmarks.rough_bank import write_rough_bank
 from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import Study
-from nudge_core.anomalies.peers import budget_panel
+from nudge_core.anomalies.routine import budget_panel
 from nudge_core.backtest import planting
 from nudge_core.features.income import income_streams
 from nudge_core.features.series import build_panel

@@ -10,7 +10,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import Study
-from nudge_core.anomalies.peers import budget_panel
+from nudge_core.anomalies.routine import budget_panel
 from nudge_core.features import ledger
 from nudge_core.features.budget_parts import budget_parts
 from nudge_core.features.entries import code_entries

@@ -8,7 +8,8 @@ import pandas as pd
 
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import Judge, Study
-from nudge_core.anomalies.peers import EVERYONE, Budgets, budgets, pool_segments
+from nudge_core.anomalies.peers import EVERYONE, Budgets, pool_segments
+from nudge_core.anomalies.routine import budgets
 from nudge_core.features.series import Panel
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model

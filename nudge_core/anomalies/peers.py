@@ -1,23 +1,15 @@
 """Who each customer is compared with, and the amounts that are compared."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 
-from nudge_core import sql
-from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_variables
-from nudge_core.features.series import Panel, build_panel
+from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 EVERYONE = -1
-# Interest on a balance is not an income to judge spending by.
-MIN_INCOME_TO_SPENDING = 0.25
-RECURRING_MONTHS = 3
-ORDINARY_WEEKS = 1.5
 # Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
 CUSHION = 0.1
 
@@ -37,34 +29,6 @@ def pool_segments(values: Array, segments: Array, min_peers: int) -> dict[int, A
 
 def budget_variables(taxonomy: Taxonomy) -> tuple[str, ...]:
     return AMOUNTS + tuple(f"{category}_spent" for category in taxonomy.spending)
-
-
-def budget_panel(
-    con: sql.Connection, tables: Mapping[str, sql.Table], months: Sequence[date], taxonomy: Taxonomy
-) -> Panel:
-    """All that the detectors read. `tables` are the window's `series` and `budget_parts`, and the month's
-    `paced_income`, `customers` and `feed_coverage`."""
-    series = sql.query(
-        con,
-        """SELECT series.*, budget_parts.* EXCLUDE (month, customer_id), paced_income
-           FROM series LEFT JOIN budget_parts USING (month, customer_id)
-               LEFT JOIN paced ON paced.customer_id = series.customer_id AND paced_month = series.month""",
-        series=tables["series"],
-        budget_parts=tables["budget_parts"],
-        paced=tables["paced_income"],
-    )
-    customers = sql.query(
-        con,
-        f"""SELECT customers.*, greatest(first_month, history_from) AS known_from, [
-                coalesce(month < history_from OR list_contains(gaps, month), false)
-                FOR month IN [{", ".join(map(sql.literal, months))}]
-            ] AS is_incomplete
-            FROM customers LEFT JOIN feed_coverage USING (customer_id)""",
-        customers=tables["customers"],
-        feed_coverage=tables["feed_coverage"],
-    )
-    variables = (*budget_variables(taxonomy), "paced_income", *part_columns(taxonomy))
-    return build_panel(con, series, customers, months, variables)
 
 
 @dataclass(frozen=True)
@@ -106,58 +70,3 @@ class Budgets:
     def spent(self) -> Array:
         """Spending by category, with a net refund as zero."""
         return np.maximum(self.amounts[:, len(AMOUNTS) : -1 if GAMBLING in self.variables else None], 0)
-
-
-def one_offs(top_week: Array, next_week: Array) -> Array:
-    """How far each month's heaviest week stands well above both the next and a size that has come in three months.
-
-    A fridge or a holiday falls in one week. What is spread over the month, or comes back, is a habit, and stays.
-    """
-    top_week = np.nan_to_num(top_week)
-    recurring = np.sort(top_week)[:, -RECURRING_MONTHS:][:, :1]
-    return np.maximum(top_week - ORDINARY_WEEKS * np.maximum(recurring, np.nan_to_num(next_week)), 0)
-
-
-def _routine(
-    panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]
-) -> Array:
-    """`less` gives what to leave out of a month, from its two heaviest weeks."""
-    own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
-    for variable in own.keys() - {"debt"}:  # a loan's one payment a month is no one-off
-        own[variable] = own[variable] - less(panel[f"{variable}_top_week"], panel[f"{variable}_next_week"])
-    revenue, expenses = panel["paced_income"], np.sum([own[c] for c in taxonomy.spending if c in own], axis=0)
-    own |= {"revenue": revenue, "expenses": expenses, "result": revenue - expenses, "investments": panel["investments"]}
-    own |= {category: panel[f"{category}_spent"] for category in taxonomy.spending if category not in own}
-    return np.stack([own[variable] for variable in variables], axis=1)
-
-
-def _unusable(panel: Panel, joined_later: Array) -> Array:
-    """A joiner's first month is seldom a whole one, and a month that a feed missed never is."""
-    since_joining = panel.months_since("first_month")
-    # Many open an account months before they live from it. Against that time, all spending would be a rise.
-    has_spent = np.logical_or.accumulate(panel["expenses"] > 0, axis=1)
-    was_idle = ((since_joining == 0) & ~has_spent).any(axis=1) & has_spent[:, -1]
-    is_incomplete = arrays.from_lists(panel.customers.is_incomplete, len(panel.months)) > 0
-    is_partial = (since_joining == 0) & joined_later[:, None]
-    return is_partial | was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1) | is_incomplete
-
-
-def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
-    """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
-    variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
-    amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
-    routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
-    if joined_later is not None:
-        unusable = _unusable(panel, joined_later)[:, None]
-        amounts, routine, spread = (np.where(unusable, np.nan, values) for values in (amounts, routine, spread))
-    revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
-    has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
-    return Budgets(
-        variables=variables,
-        amounts=amounts,
-        routine=routine,
-        spread=spread,
-        scale=np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)),
-        has_income=has_income,
-        stated_income=panel.customers.income.to_numpy(dtype=float),
-    )

@@ -4,7 +4,7 @@ from nudge_core import sql
 from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
-from nudge_core.anomalies.peers import budget_panel
+from nudge_core.anomalies.routine import budget_panel
 from nudge_core.reporting import plots
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks

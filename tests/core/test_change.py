@@ -7,7 +7,8 @@ from scipy import stats
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
 from nudge_core.anomalies.change import backwards, fit_thresholds, is_lasting, measure_change
 from nudge_core.anomalies.level import fit_level, measure_level
-from nudge_core.anomalies.peers import Budgets, one_offs
+from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.routine import one_offs
 from nudge_core.taxonomy import AMOUNTS
 
 VARIABLES = (*AMOUNTS, "food", "leisure")
