@@ -133,7 +133,8 @@ def analyze(
             upcoming = upcoming_payments(con, now["recurring_payments"], now["merchant_history"], income, end)
             inputs["cash_forecast"] = plain_forecasts(con, replay.window("balances"), upcoming, end)
         sources, catalogs = firing.rule_sources(taxonomy, **inputs), load_catalogs(settings, rules)
-        raised = raise_alerts(con, sources, judged.customers, rules, catalogs, settings, end)
+        spending = replay.window("merchant_spending")
+        raised = raise_alerts(con, sources, spending, judged.customers, rules, catalogs, settings, end)
         segments, measures = judged.segments, profiles.peer_measures(judged.features)
         profile = profiles.profile_segments(measures, segments, pd.Series(segments).value_counts().to_dict())
         return Analysis(

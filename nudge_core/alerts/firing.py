@@ -1,8 +1,9 @@
 """Which rules fire for whom, and why one didn't."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -25,7 +26,32 @@ DETAILS = {
     "subcategory": "VARCHAR",
     "merchants": "VARCHAR[]",
 }
+# The details that each source has a column for.
+SOURCE_DETAILS = {
+    "evidence": ("share", "peers", "peer_amount", "peer_share"),
+    "recurring_payments": ("merchant", "cadence", "subcategory"),
+    "repeated_charges": ("merchant", "charge_date"),
+    "cash_forecast": ("merchant", "subcategory"),
+}
+FIGURES = {
+    **dict.fromkeys(("own_value", "reference_value"), "DOUBLE"),
+    **{"period_months": "INTEGER", "money_at_stake": "DOUBLE", "send_on": "DATE", "expires_on": "DATE"},
+    **{"scale": "DOUBLE", **DETAILS},
+}
+MONEY = ("own_value", "reference_value", "money_at_stake")
 SOURCE_TABLES = ("evidence", "situation", "recurring_payments", "repeated_charges")
+CASES = pa.schema(
+    dict.fromkeys(("rule", "kind", "topic", "story", "template", "causes", "variable"), pa.string())
+    | {"severity": pa.int32(), "cooldown_months": pa.int32(), "source": pa.string()}
+    | {"held_test": pa.int32(), "case_order": pa.int32()}
+)
+
+
+class Test(NamedTuple):
+    """The SQL of a case."""
+
+    conditions: str
+    figures: tuple[str, ...]
 
 
 def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query]:
@@ -34,27 +60,25 @@ def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query
     `tables` are the month's `SOURCE_TABLES`, the window's `merchant_repeats`, and `cash_forecast` if there is one.
     """
     forecasts = "cash_forecast" if "cash_forecast" in tables else f"({NO_FORECASTS})"
-    situation = f"""SELECT situation.*, coalesce(is_stretched, false) AS is_stretched
-        FROM situation LEFT JOIN {forecasts} USING (customer_id)"""
+    protected = f"category IN {sql.literals(taxonomy.protected)}"
+    joined = f"""JOIN situation USING (customer_id)
+        LEFT JOIN (SELECT customer_id, is_stretched FROM {forecasts}) USING (customer_id)"""
+    every = "* REPLACE (coalesce(is_stretched, false) AS is_stretched)"
     selections = {
-        "evidence": "SELECT * FROM evidence",
+        "evidence": f"SELECT {every} FROM evidence {joined}",
         "recurring_payments": f"""
-            SELECT recurring_payments.*,
-                category IN {sql.literals(taxonomy.protected)} AND subcategory IS DISTINCT FROM 'gym' AS is_protected,
+            SELECT {every}, {protected} AND subcategory IS DISTINCT FROM 'gym' AS is_protected,
                 date_diff('month', known_from, streak_start) AS months_before
-            FROM recurring_payments JOIN situation USING (customer_id)""",
+            FROM recurring_payments {joined}""",
         "repeated_charges": f"""
-            SELECT repeated_charges.*, repeats AS merchant_repeats, occasions AS merchant_occasions
-            FROM repeated_charges JOIN ({TOTAL_REPEATS}) USING (merchant)""",
+            SELECT {every} FROM repeated_charges JOIN (
+                SELECT merchant, repeats AS merchant_repeats, occasions AS merchant_occasions FROM ({TOTAL_REPEATS})
+            ) USING (merchant) {joined}""",
         "cash_forecast": f"""
-            SELECT * EXCLUDE (is_stretched), category IN {sql.literals(taxonomy.protected)}
-                OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected
-            FROM {forecasts}""",
+            SELECT *, {protected} OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected
+            FROM {forecasts} JOIN situation USING (customer_id)""",
     }
-    return {
-        source: sql.Query(f"SELECT * FROM ({selection}) JOIN ({situation}) USING (customer_id)", tables)
-        for source, selection in selections.items()
-    }
+    return {source: sql.Query(selection, tables) for source, selection in selections.items()}
 
 
 def _is_about(rule: Rule) -> str:
@@ -65,73 +89,85 @@ def _conditions(rule: Rule, case: Case) -> str:
     return " AND ".join(f"({condition.sql})" for condition in rule.conditions(case))
 
 
-def _holds(rules: Sequence[Rule], conditions: str) -> str:
-    """CASE keeps a condition from being tried on another variable's rows, where it might be an error."""
-    about = " OR ".join(["false", *(_is_about(rule) for rule in rules if rule.enabled)])
-    return f"CASE WHEN {about} THEN {conditions} END"
+def _figures(rule: Rule, case: Case) -> tuple[str, ...]:
+    """SQL for each of FIGURES."""
+    given = {c: c for c in SOURCE_DETAILS[rule.source]} | {str(c): text for c, text in case.details.items()}
+    shown = (case.own, case.reference, case.months, case.stake, case.send_on, case.expires_on, "scale")
+    return (*shown, *(given.get(column, "NULL") for column in DETAILS))
 
 
-def _firing_sql(rule: Rule, case: Case, order: int, columns: Sequence[str]) -> str:
-    given = {c: c for c in columns} | {str(c): text for c, text in case.details.items()}
-    details = ", ".join(f"({given.get(c, 'NULL')})::{kind} AS {c}" for c, kind in DETAILS.items())
-    constants = {
-        "rule": rule.id,
-        "kind": rule.kind,
-        "topic": rule.topic,
-        "story": case.story or rule.topic,
-        "template": case.message or rule.id,
-    }
+def _by_test(column: str, texts: Sequence[str]) -> str:
+    """SQL for the column as the row's test gives it. Most tests agree, so the commonest text is bound once."""
+    tests: dict[str, list[int]] = {}
+    for number, text in enumerate(texts):
+        tests.setdefault(text, []).append(number)
+    *others, commonest = sorted(tests, key=lambda text: len(tests[text]))
+    chosen = f"({commonest})::{FIGURES[column]}"
+    if others:
+        cases = (f"WHEN held_test = {n} THEN ({text})::{FIGURES[column]}" for text in others for n in tests[text])
+        chosen = f"CASE {' '.join(cases)} ELSE {chosen} END"
+    return f"round({chosen}, 2) AS {column}" if column in MONEY else f"{chosen} AS {column}"
+
+
+def _held(name: str, source: sql.Query, tests: Mapping[Test, Sequence[Rule]]) -> str:
+    """SQL for a row for each test that holds on a row of the source, in one pass over it."""
+
+    def flag(number: int, test: Test) -> str:
+        """CASE keeps a condition from being tried on another variable's rows, where it might be an error."""
+        about = " OR ".join(["false", *(_is_about(rule) for rule in tests[test] if rule.enabled)])
+        return f"CASE WHEN {about} THEN {test.conditions} END AS test_{number}"
+
+    numbers = range(len(tests))
+    figures = map(_by_test, FIGURES, zip(*(test.figures for test in tests), strict=True), strict=True)
     return f"""
-        SELECT customer_id, {", ".join(f"{sql.literal(value)} AS {key}" for key, value in constants.items())},
-            {sql.literal(rule.variable) if rule.variable else "category"} AS variable, {rule.severity} AS severity,
-            {rule.cooldown_months} AS cooldown_months, {order} AS case_order,
-            round(({case.own})::DOUBLE, 2) AS own_value, round(({case.reference})::DOUBLE, 2) AS reference_value,
-            ({case.months})::INTEGER AS period_months, round(({case.stake})::DOUBLE, 2) AS money_at_stake,
-            ({case.send_on})::DATE AS send_on, ({case.expires_on})::DATE AS expires_on, scale, {details}"""
+        SELECT customer_id, '{name}' AS source, held_test, {"variable" if name == "evidence" else "category"} AS about,
+            {", ".join(figures)}
+        FROM (
+            SELECT *, unnest([{", ".join(f"if(test_{n}, {n}, NULL)" for n in numbers)}]) AS held_test
+            FROM (SELECT *, {", ".join(starmap(flag, enumerate(tests)))} FROM ({source.text}) AS {name})
+            WHERE {" OR ".join(f"test_{n}" for n in numbers)}
+        ) AS {name} WHERE held_test NOTNULL"""
 
 
-def _fire_source(con: sql.Connection, rules: Sequence[Rule], name: str, source: sql.Query) -> pa.Table:
-    """One pass over the source finds the few rows where some case holds, and only those are read again."""
-    cases = [(rule, case, order) for rule in rules for order, case in enumerate(rule.cases)]
-    # The rules of a family differ only in their variable, so their conditions are worked out once.
-    tests: dict[str, list[Rule]] = {}
-    for rule, case, _ in cases:
-        tests.setdefault(_conditions(rule, case), []).append(rule)
-    flags = ", ".join(f"{_holds(own, test)} AS test_{number}" for number, (test, own) in enumerate(tests.items()))
-    any_holds = " OR ".join(f"test_{number}" for number in range(len(tests)))
-    text = f"FROM (SELECT *, {flags} FROM ({source.text}) AS {name}) WHERE {any_holds}"
-    found = sql.query(con, text, **source.tables)
-    selections = [
-        f"""{_firing_sql(rule, case, order, found.column_names)} FROM held AS {name}
-            WHERE test_{list(tests).index(_conditions(rule, case))} AND {_is_about(rule)} AND {rule.enabled}"""
-        for rule, case, order in cases
-    ]
-    return sql.query(con, f"WITH held AS MATERIALIZED (FROM found) {' UNION ALL '.join(selections)}", found=found)
-
-
-def _fire(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> list[pa.Table]:
-    own = {name: [rule for rule in rules if rule.source == name] for name in sources}
-    try:
-        return [_fire_source(con, own[name], name, source) for name, source in sources.items() if own[name]]
-    except (duckdb.ProgrammingError, duckdb.DataError) as error:
-        if len(rules) == 1:
-            raise ConfigError(f"Rule {rules[0].id} can't be evaluated: {sql.brief(error)}") from None
-    return [rows for rule in rules for rows in _fire(con, [rule], sources)]  # to name the one at fault
-
-
-def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> pa.Table:
-    """One row for each customer and rule that fired: its first case that holds, with the most money at stake."""
+def _fire(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> pa.Table:
+    # The rules of a family differ only in their variable, so they share their tests.
+    tests: dict[str, dict[Test, list[Rule]]] = {}
+    cases = []
+    for rule in (rule for rule in rules if rule.source in sources):
+        own = tests.setdefault(rule.source, {})
+        for order, case in enumerate(rule.cases):
+            own.setdefault(test := Test(_conditions(rule, case), _figures(rule, case)), []).append(rule)
+            named = (rule.id, rule.kind, rule.topic, case.story or rule.topic, case.message or rule.id, case.causes)
+            place = (rule.source, list(own).index(test), order)
+            cases += [(*named, rule.variable, rule.severity, rule.cooldown_months, *place)] * rule.enabled
     return sql.query(
         con,
-        """
-        SELECT * EXCLUDE (case_order) FROM fired WHERE own_value IS NOT NULL
+        f"""
+        SELECT customer_id, rule, kind, topic, story, template, causes, about AS variable, severity, cooldown_months,
+            {", ".join(FIGURES)}
+        FROM ({" UNION ALL ".join(_held(name, sources[name], own) for name, own in tests.items())})
+            JOIN rule_cases USING (source, held_test)
+        WHERE own_value NOTNULL AND coalesce(rule_cases.variable = about, true)
         QUALIFY row_number() OVER (
             PARTITION BY customer_id, rule ORDER BY case_order, money_at_stake DESC, merchant, charge_date
         ) = 1
         ORDER BY customer_id, rule
         """,
-        fired=pa.concat_tables(_fire(con, rules, sources)),
+        rule_cases=pa.Table.from_pylist([dict(zip(CASES.names, case, strict=True)) for case in cases], CASES),
+        **{alias: table for name in tests for alias, table in sources[name].tables.items()},
     )
+
+
+def fire_rules(con: sql.Connection, rules: Sequence[Rule], sources: dict[str, sql.Query]) -> pa.Table:
+    """One row for each customer and rule that fired: its first case that holds, with the most money at stake."""
+    try:
+        return _fire(con, rules, sources)
+    except (duckdb.ProgrammingError, duckdb.DataError) as error:
+        if len(rules) == 1:
+            raise ConfigError(f"Rule {rules[0].id} can't be evaluated: {sql.brief(error)}") from None
+        for rule in rules:  # to name the one at fault
+            fire_rules(con, [rule], sources)
+        raise
 
 
 @dataclass(frozen=True)

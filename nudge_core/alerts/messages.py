@@ -29,6 +29,8 @@ STANDARD = "standard"
 # Peers are mentioned only to someone who clearly spends more: those who spend less would take it as leave to spend.
 ABOVE_PEERS = 1.1
 
+_pattern = cache(numbers.parse_pattern)
+
 
 class Voice:
     """One locale's templates and ways of writing figures. Babel is slow, and rounded figures repeat, so it caches."""
@@ -36,7 +38,7 @@ class Voice:
     def __init__(self, locale: Locale, catalog: Catalog, currency: str | None, month: date) -> None:
         self.locale, self.catalog, self.currency = locale, catalog, currency
         self.month = dates.format_skeleton("yMMMM", month, locale=locale)
-        self.money = cache(self._money)
+        self.code, self.money, self.sentences = str(locale), cache(self._money), cache(self._sentences)
         self.percent = cache(lambda points: numbers.format_percent(points / 100, locale=locale))
         self.day = cache(lambda day: dates.format_date(day, "long", locale))
         self.wordings = cache(
@@ -45,12 +47,16 @@ class Voice:
 
     def _money(self, amount: float, exact: bool = False) -> str:
         if self.currency is None:
-            return numbers.format_decimal(amount, "#,##0.00" if exact else "#,##0", self.locale)
-        pattern = None if exact else self.locale.currency_formats["standard"].pattern.replace(".00", "")
+            return numbers.format_decimal(amount, _pattern("#,##0.00" if exact else "#,##0"), self.locale)
+        pattern = None if exact else _pattern(self.locale.currency_formats["standard"].pattern.replace(".00", ""))
         return numbers.format_currency(amount, self.currency, pattern, self.locale, currency_digits=exact)
 
     def rounded(self, amount: float) -> str:
         return self.money(round(amount, 2), True) if 0 < abs(amount) < 10 else self.money(round(amount))
+
+    def _sentences(self, key: str, wording: str | None) -> list[tuple[str, str]]:
+        parts = {**self.catalog[key], **self.catalog.get(f"{key}/{wording}", {})}
+        return [(part, parts[part]) for part in PARTS if parts.get(part)]
 
     def word(self, key: str) -> str:
         return self.catalog.get("words", {}).get(key, key.replace("_", " "))
@@ -175,17 +181,16 @@ def _write(voice: Voice, alert: Alert) -> tuple[str | None, ...]:
     key = alert["template"]
     names = voice.wordings(key)
     wording = _assign(names, alert) if len(names) > 1 else None
-    parts = {**voice.catalog[key], **voice.catalog.get(f"{key}/{wording}", {})}
     try:
         sentences = {
             part: text.format_map({name: PLACEHOLDERS[name](voice, alert) for name in _placeholders(text)})
-            for part in PARTS
-            if (text := parts.get(part)) and _applies(part, alert)
+            for part, text in voice.sentences(key, wording)
+            if _applies(part, alert)
         }
     except TypeError, AttributeError:
         raise ConfigError(f"The message of {alert['rule']} uses a figure that the rule doesn't have.") from None
     choice = wording and f"{voice.locale.language} {key}: {', '.join(names)}"
-    return " ".join(sentences.values()), sentences.get("action", ""), str(voice.locale), wording, choice
+    return " ".join(sentences.values()), sentences.get("action", ""), voice.code, wording, choice
 
 
 def write_messages(

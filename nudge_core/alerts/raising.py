@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.alerts.causes import name_causes
 from nudge_core.alerts.firing import fire_rules
 from nudge_core.alerts.messages import Catalog, write_messages
 from nudge_core.alerts.rules import Rule
@@ -17,10 +18,13 @@ from nudge_core.alerts.settings import AlertSettings
 def raise_alerts(
     con: sql.Connection,
     sources: dict[str, sql.Query],
+    merchant_spending: sql.Table,
     customers: pd.DataFrame,
     rules: Sequence[Rule],
     catalogs: dict[str, Catalog],
     settings: AlertSettings,
     month: date,
 ) -> pa.Table:
-    return identify(con, write_messages(fire_rules(con, rules, sources), customers, catalogs, settings, month), month)
+    situation = sources["evidence"].tables["situation"]
+    fired = name_causes(con, fire_rules(con, rules, sources), merchant_spending, situation, month)
+    return identify(con, write_messages(fired, customers, catalogs, settings, month), month)

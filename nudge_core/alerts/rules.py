@@ -46,6 +46,7 @@ class Case(Settings):
     send_on: str = "NULL"
     expires_on: str = "NULL"
     details: dict[Literal["merchant", "merchants", "subcategory", "charge_date"], str] = Field(default_factory=dict)
+    causes: Literal["grew_most", "largest"] | None = None
     otherwise: Case | None = None
 
     @property

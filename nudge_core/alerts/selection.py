@@ -55,35 +55,48 @@ def select_alerts(
     settings: AlertSettings,
     history: sql.Table | None = None,
     held: Holds = holds.NONE,
+    earlier: sql.Table | None = None,
 ) -> pa.Table:
-    """Add `rank`, `status` and `status_reason`.
+    """Add `rank`, `status` and `status_reason`, and `paced_status`: that had all the `earlier` alerts been delivered.
 
     `history` is the ledger, up to this month. What it has of this month stands, and counts against the cap. An alert
     that was held out cools its topic down while its customer is held out, so that both arms pass the same selection.
     """
     is_held_out, this_month = _is_among(settings.holdout_share, settings.holdout_salt), sql.literal(month)
+    told = "month, alert_id, customer_id, kind, topic, story"
+    paced = f"""UNION ALL SELECT true, {told}, 'treated' FROM earlier
+        WHERE paced_status IN ('selected', 'holdout') AND month < {this_month}"""
+    given = {"history": history, "earlier": earlier} | {name: rows or None for name, rows in vars(held).items()}
     return sql.query(
         con,
         f"""
-        WITH ledger AS ({NO_HISTORY if history is None else "SELECT * FROM history"}),
+        WITH ledger AS (
+            SELECT false AS is_paced, {told}, arm FROM {f"({NO_HISTORY})" if history is None else "history"}
+            {"" if earlier is None else paced}
+        ),
         past AS (FROM ledger WHERE arm = 'treated' OR (arm = 'holdout' AND {is_held_out})),
         handed_over AS (
-            SELECT alert_id, customer_id, if(bool_or(arm = 'holdout'), 'holdout', 'selected') AS settled
-            FROM ledger WHERE month = {this_month} GROUP BY alert_id, customer_id
+            SELECT is_paced, alert_id, customer_id, if(bool_or(arm = 'holdout'), 'holdout', 'selected') AS settled
+            FROM ledger WHERE month = {this_month} GROUP BY ALL
         ),
         ranked AS (
-            SELECT *, row_number() OVER (
+            SELECT alert_id, customer_id, rule, kind, topic, story, cooldown_months, row_number() OVER (
                     PARTITION BY customer_id ORDER BY severity DESC, money_at_stake DESC, rule
                 )::INTEGER AS rank,
-                {holds.IS_OPTED_OUT} AS is_opted_out, {holds.IS_DISPUTED} AS is_disputed,
-                {holds.WITHHELD_FOR} AS withheld_for,
+                {holds.IS_OPTED_OUT if held.opt_outs else "false"} AS is_opted_out,
+                {holds.IS_DISPUTED if held.disputed else "false"} AS is_disputed,
+                {holds.WITHHELD_FOR if held.withheld else "NULL::VARCHAR"} AS withheld_for,
                 (kind = 'praise' OR topic IN ('investing', 'saving'))
                     AND bool_or(kind = 'warning') OVER (PARTITION BY customer_id) AS is_contradicted
             FROM alerts AS a
         ),
         by_story AS (
-            SELECT *, arg_min(rule, rank) FILTER (NOT is_opted_out AND NOT is_contradicted)
-                OVER (PARTITION BY customer_id, story) AS story_lead
+            SELECT *,
+                CASE WHEN withheld_for IS NOT NULL THEN 'withheld'
+                    WHEN NOT {_is_among(settings.launch_share, f"launch/{settings.holdout_salt}")} THEN 'not_launched'
+                    WHEN {is_held_out} THEN 'holdout' ELSE 'selected' END AS late,
+                arg_min(rule, rank) FILTER (NOT is_opted_out AND NOT is_contradicted)
+                    OVER (PARTITION BY customer_id, story) AS story_lead
             FROM ranked
         ),
         by_topic AS (
@@ -92,33 +105,30 @@ def select_alerts(
             FROM by_story
         ),
         last_told AS (
-            SELECT a.alert_id, max(past.month) AS told_in FROM alerts AS a JOIN past ON {COOLS_DOWN}
+            SELECT is_paced, a.alert_id, max(past.month) AS told_in FROM alerts AS a JOIN past ON {COOLS_DOWN}
             WHERE date_diff('month', past.month, {this_month}) BETWEEN 0 AND a.cooldown_months
-            GROUP BY a.alert_id
+            GROUP BY ALL
         ),
-        sent_already AS (SELECT customer_id, count(*) AS sent FROM handed_over GROUP BY customer_id),
+        sent_already AS (SELECT is_paced, customer_id, count(*) AS sent FROM handed_over GROUP BY ALL),
+        -- From here on each alert is there twice: as things are, and as if paced.
         screened AS (
-            SELECT by_topic.*, told_in, coalesce(sent, 0) AS sent,
+            SELECT is_paced, alert_id, customer_id, rank, lead, withheld_for, late, told_in, coalesce(sent, 0) AS sent,
                 CASE WHEN settled IS NOT NULL THEN settled WHEN is_opted_out THEN 'opted_out'
                     WHEN is_contradicted THEN 'contradicted' WHEN lead <> rule THEN 'merged'
                     WHEN is_disputed THEN 'disputed' WHEN told_in IS NOT NULL THEN 'cooling_down' END AS early
-            FROM by_topic LEFT JOIN last_told USING (alert_id) LEFT JOIN sent_already USING (customer_id)
-                LEFT JOIN handed_over USING (alert_id, customer_id)
+            FROM (SELECT *, unnest([false, true]) AS is_paced FROM by_topic)
+                LEFT JOIN last_told USING (is_paced, alert_id) LEFT JOIN sent_already USING (is_paced, customer_id)
+                LEFT JOIN handed_over USING (is_paced, alert_id, customer_id)
         ),
-        decided AS (
-            SELECT *, CASE
+        decided AS MATERIALIZED (
+            SELECT * EXCLUDE (customer_id), CASE
                 WHEN early IS NOT NULL THEN early
-                WHEN sent + count(*) FILTER (early IS NULL) OVER (PARTITION BY customer_id ORDER BY rank)
+                WHEN sent + sum((early IS NULL)::INTEGER) OVER (PARTITION BY is_paced, customer_id ORDER BY rank)
                     > {settings.max_per_month} THEN 'over_cap'
-                WHEN withheld_for IS NOT NULL THEN 'withheld'
-                WHEN NOT {_is_among(settings.launch_share, f"launch/{settings.holdout_salt}")} THEN 'not_launched'
-                WHEN {is_held_out} THEN 'holdout'
-                ELSE 'selected' END AS status
+                ELSE late END AS status
             FROM screened
         )
-        SELECT * EXCLUDE (
-                is_opted_out, is_disputed, withheld_for, is_contradicted, story_lead, lead, told_in, sent, early
-            ),
+        SELECT alerts.*, rank, status,
             CASE status
                 WHEN 'opted_out' THEN 'the customer opted out of ' || topic
                 WHEN 'contradicted' THEN 'the customer has a warning this month'
@@ -129,25 +139,14 @@ def select_alerts(
                 WHEN 'withheld' THEN 'it was withheld: ' || withheld_for
                 WHEN 'not_launched' THEN 'the customer is not among those who get alerts yet'
                 WHEN 'holdout' THEN 'the customer is held out, to measure the effect'
-            END AS status_reason
-        FROM decided ORDER BY customer_id, rank
+            END AS status_reason, paced_status
+        FROM alerts JOIN (FROM decided WHERE NOT is_paced) USING (alert_id)
+            JOIN (SELECT alert_id, status AS paced_status FROM decided WHERE is_paced) USING (alert_id)
+        ORDER BY customer_id, rank
         """,
         alerts=alerts,
-        **vars(held),
-        **({} if history is None else {"history": history}),
+        **{name: rows for name, rows in given.items() if rows is not None},
     )
-
-
-def paced_statuses(
-    con: sql.Connection, alerts: sql.Table, month: date, settings: AlertSettings, earlier: sql.Table | None, held: Holds
-) -> pa.ChunkedArray:
-    """Each alert's status had every month before been delivered, in the order that `select_alerts` gives."""
-    history = None
-    if earlier is not None:
-        text = f"""SELECT month, alert_id, customer_id, kind, topic, story, 'treated' AS arm FROM earlier
-            WHERE paced_status IN ('selected', 'holdout') AND month < {sql.literal(month)}"""
-        history = sql.query(con, text, earlier=earlier)
-    return select_alerts(con, alerts, month, settings, history, held)["status"]
 
 
 def outbox(alerts: sql.Table, ledger: sql.Table) -> sql.Query:

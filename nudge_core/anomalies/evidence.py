@@ -7,16 +7,15 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.anomalies import causes
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import RuleSet, judge_by_group
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
-from nudge_core.anomalies.situation import describe_situation
+from nudge_core.anomalies.situation import describe_situation, name_missed_pay
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 
 # What the stage reads: of every month in the window, and of the month alone.
-WINDOW_TABLES = ("series", "budget_parts", "merchant_spending")
+WINDOW_TABLES = ("series", "budget_parts")
 MONTH_TABLES = ("customers", "feed_coverage", "paced_income", "income_streams")
 
 
@@ -41,15 +40,11 @@ def weigh_evidence(
     found["peer_bank_charges"] = np.full(len(own), norms.bank_charges)
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}
-    situation = pd.DataFrame(
-        {"customer_id": ids, **describe_situation(customers.panel, own, found, taxonomy), **per_customer}
-    )
-    found["is_high"] = found.get("high_months", 0 * found["latest"]) > own.months[:, None] / 2
-    found["is_high"] &= found["average"] > found["peer_amount"] + 0.05 * own.scale[:, None]
-    evidence = _long_table(ids, own.variables, found)
+    described = {"customer_id": ids, **describe_situation(customers.panel, own, found, taxonomy), **per_customer}
+    situation = pa.table({key: pa.array(values, from_pandas=True) for key, values in described.items()})
     made: dict[str, sql.Table] = {
-        "evidence": causes.name_causes(con, evidence, tables["merchant_spending"], customers.panel.months[-1]),
-        "situation": causes.name_missed_pay(con, situation, tables["income_streams"]),
+        "evidence": _long_table(ids, own.variables, found),
+        "situation": name_missed_pay(con, situation, tables["income_streams"]),
     }
     return {"anomaly_scores": _anomaly_scores(con, made, norms.study.rule_set), **made}
 

@@ -24,11 +24,15 @@ def budget_panel(
 ) -> Panel:
     """All that the detectors read. `tables` are the window's `series` and `budget_parts`, and the month's
     `paced_income`, `customers` and `feed_coverage`."""
+
+    def figures(table: str, month: str, columns: Sequence[str]) -> str:
+        return f"SELECT {month} AS month, customer_id, {', '.join(f'{c}::DOUBLE AS {c}' for c in columns)} FROM {table}"
+
     series = sql.query(
         con,
-        """SELECT series.*, budget_parts.* EXCLUDE (month, customer_id), paced_income
-           FROM series LEFT JOIN budget_parts USING (month, customer_id)
-               LEFT JOIN paced ON paced.customer_id = series.customer_id AND paced_month = series.month""",
+        f"""FROM ({figures("series", "month", budget_variables(taxonomy))})
+            LEFT JOIN ({figures("budget_parts", "month", part_columns(taxonomy))}) USING (month, customer_id)
+            LEFT JOIN ({figures("paced", "paced_month", ["paced_income"])}) USING (month, customer_id)""",
         series=tables["series"],
         budget_parts=tables["budget_parts"],
         paced=tables["paced_income"],

@@ -1,7 +1,9 @@
 """What is true of a customer as a whole, for any rule to ask about."""
 
 import numpy as np
+import pyarrow as pa
 
+from nudge_core import sql
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.features.series import Panel
 from nudge_core.numeric import arrays
@@ -113,3 +115,22 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         **_card(panel, own),
         **_debt(panel, own),
     }
+
+
+def name_missed_pay(con: sql.Connection, situation: sql.Table, streams: sql.Table) -> pa.Table:
+    """Add the largest stream that is overdue, if it was much of the income and no other has taken its place."""
+    return sql.query(
+        con,
+        """
+        WITH overdue AS (
+            FROM streams AS was WHERE is_overdue AND payer NOTNULL AND NOT EXISTS (
+                FROM streams AS new WHERE new.customer_id = was.customer_id AND new.first_paid > was.last_paid
+            )
+            QUALIFY row_number() OVER (PARTITION BY customer_id ORDER BY monthly_amount DESC, payer) = 1
+        )
+        SELECT situation.*, payer AS missed_payer, last_paid
+        FROM situation LEFT JOIN overdue ON overdue.customer_id = situation.customer_id AND monthly_amount > scale / 4
+        """,
+        situation=situation,
+        streams=streams,
+    )

@@ -11,6 +11,7 @@ GAMBLING = "gambling_spend"
 # Gambling has a rule of its own, which a bank may turn off.
 NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
 WEEKS = 4
+MONEY = "DECIMAL(18, 2)"  # several times as quick to read as the 38 digits of a sum
 IS_STAKE = "subcategory = 'gambling' AND amount < 0"
 IS_TRANSFER = "category = 'transfer' AND coalesce(subcategory, '')"
 IS_CARD_BILL = "category = 'card_payment'"
@@ -54,7 +55,7 @@ def _routine_rows(taxonomy: Taxonomy) -> str:
 def _by_customer(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
     variables = routine_variables(taxonomy)
     columns = ", ".join(
-        f"coalesce(figures[list_position(variables, '{variable}')].{part}, 0) AS {variable}_{part}"
+        f"coalesce(figures[list_position(variables, '{variable}')].{part}, 0)::{MONEY} AS {variable}_{part}"
         for variable in variables
         for part in ("routine", "top_week", "next_week")
     )
@@ -89,7 +90,7 @@ def _by_customer(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonom
             WHERE category IN ('fees_taxes', 'transfer', 'card_payment') OR subcategory IN {NOT_ROUTINE}
             GROUP BY customer_id
         )
-        SELECT customer_id, {columns}, {", ".join(f"coalesce({part}, 0) AS {part}" for part in FURTHER_PARTS)}
+        SELECT customer_id, {columns}, {", ".join(f"coalesce({part}, 0)::{MONEY} AS {part}" for part in FURTHER_PARTS)}
         FROM gathered FULL JOIN further USING (customer_id)
         """,
         transactions=transactions,
@@ -100,7 +101,7 @@ def budget_parts(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonom
     """`budget_parts` by customer, `income_payments`, and the `merchant_spending` by which a cause is named."""
     by_merchant = f"""
         SELECT customer_id, category, subcategory, merchant, instrument = 'credit_card' AS is_on_card,
-            -sum(amount)::DECIMAL(18, 2) AS spent
+            -sum(amount)::{MONEY} AS spent
         FROM transactions WHERE {_routine_rows(taxonomy)} AND coalesce(merchant, subcategory) NOTNULL GROUP BY ALL
     """
     return {

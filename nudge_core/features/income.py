@@ -37,8 +37,12 @@ def income_payments(con: sql.Connection, transactions: sql.Table) -> pa.Table:
 def _paydays(con: sql.Connection, payments: sql.Table) -> pa.Table:
     """The payments of regular streams: those in which most follow another by one cadence, whatever comes between."""
 
-    def follow(low: float, high: float) -> str:
-        earlier = f"len([e FOR e IN days IF d - e BETWEEN {low} AND {high}]) > 0"
+    def follow(low: int, high: int) -> str:
+        earlier = (
+            f"list_contains(days, d - {low})"
+            if low == high
+            else f"list_has_any(days, range(d - {high}, d - {low - 1}))"
+        )
         return f"list_avg([({earlier})::INTEGER FOR d IN days IF d - days[1] >= {low}]) >= {MIN_PUNCTUAL_SHARE}"
 
     # Pay by the week keeps its weekday. Pay by the month moves with weekends and the months' lengths.
@@ -51,12 +55,12 @@ def _paydays(con: sql.Connection, payments: sql.Table) -> pa.Table:
             QUALIFY amount >= {MIN_PAY_SHARE} * quantile_disc(amount, 0.75) OVER (PARTITION BY customer_id, payer)
         ),
         dated AS (
-            SELECT customer_id, payer, list_sort(list(day)) AS days,
+            SELECT customer_id, payer, list_sort(list(day - DATE '1970-01-01')) AS days,
                 count(*) / ((max(day) - min(day)) / {MONTH_DAYS} + 1) AS a_month,
                 date_diff('month', min(day), max(day)) + 1 > count(DISTINCT month) AS skips_months
             FROM large GROUP BY customer_id, payer HAVING count(*) >= 3 AND a_month < 6
         ),
-        streams AS (
+        streams AS MATERIALIZED (
             SELECT customer_id, payer, skips_months, CASE {weeks}
                 WHEN {follow(26, 35)}
                     THEN CASE WHEN a_month < 1.5 THEN 'monthly' WHEN a_month < 2.4 THEN 'twice_monthly' END

@@ -28,7 +28,7 @@ IS_LIST_PRICE = "(100 * price) % 100 IN (0, 50, 90, 95, 99)"
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""
-IS_FOREIGN = r"""coalesce(country <> home_country OR regexp_matches(description, '\b(USD|EUR|GBP|US\$)'), false)"""
+IS_FOREIGN = r"""coalesce(is_abroad OR regexp_matches(description, '\b(USD|EUR|GBP|US\$)'), false)"""
 # What a run takes from its latest charge.
 DETAILS = (
     *("customer_id", "merchant", "category", "subcategory", "account_id", "instrument"),
@@ -47,21 +47,21 @@ NOTHING = """SELECT '' AS customer_id, '' AS merchant, '' AS category, 0::DECIMA
 
 
 def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
-    """The month's charges that could be automatic."""
+    """The month's charges that could be automatic. Most are never followed, so little is worked out here."""
     return sql.query(
         con,
         f"""
         WITH homes AS (
-            SELECT customer_id, arg_max(country, (payments, country)) AS home_country FROM (
+            SELECT hash(customer_id, arg_max(country, (payments, country))) FROM (
                 SELECT customer_id, country, count(*) AS payments FROM transactions WHERE country NOTNULL GROUP BY ALL
             ) GROUP BY customer_id
         )
         SELECT customer_id, merchant, category, subcategory, {PAYEE} AS payee, (-amount)::DECIMAL(18, 6) AS price,
             hash(payee, price) AS key, "timestamp"::DATE AS day, coalesce(account_id, feed) AS account_id, instrument,
             is_instalment, instalment::INTEGER AS instalment, instalments::INTEGER AS instalments,
-            {SOLD_AS_PLAN} AS is_sold_as_plan, {IS_FOREIGN} AS is_foreign,
-            channel IS NOT DISTINCT FROM 'in_store' AS is_in_store
-        FROM transactions LEFT JOIN homes USING (customer_id)
+            {SOLD_AS_PLAN} AS is_sold_as_plan, description, channel IS NOT DISTINCT FROM 'in_store' AS is_in_store,
+            country NOTNULL AND hash(customer_id, country) NOT IN (FROM homes) AS is_abroad
+        FROM transactions
         WHERE amount < 0 AND category <> 'income' AND NOT is_reversed
             AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
             AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)
@@ -81,17 +81,26 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
         con,
         f"""
         WITH companies AS (SELECT payee, count(*) AS company FROM charges GROUP BY payee),
+        likely AS (
+            SELECT * EXCLUDE (description, is_abroad), {IS_FOREIGN} AS is_foreign FROM (
+                SELECT *, is_sold_as_plan OR is_instalment OR key IN (FROM repeated)
+                    OR payee IN (SELECT {PAYEE} FROM runs WHERE charges >= {CHARGES_TO_CONFIRM}) AS is_known
+                FROM charges
+            ) WHERE is_known OR NOT is_in_store AND coalesce(subcategory, '') NOT IN {EVERYDAY}
+        ),
         chosen AS (
-            FROM charges JOIN companies USING (payee)
-            WHERE is_sold_as_plan OR is_instalment OR key IN (FROM repeated)
-                OR payee IN (SELECT {PAYEE} FROM runs WHERE charges >= {CHARGES_TO_CONFIRM})
-                OR company <= 2 AND NOT is_in_store AND coalesce(subcategory, '') NOT IN {EVERYDAY} AND (
-                    category IN {BILLED} OR subcategory IN ('insurance', 'tax') OR is_foreign
-                    OR {IS_LIST_PRICE} AND category NOT IN ('food', 'transport', 'personal'))
-            QUALIFY row_number() OVER (PARTITION BY key, day ORDER BY {", ".join(DETAILS[2:])}) = 1
+            SELECT * EXCLUDE (is_known) FROM likely JOIN companies USING (payee)
+            WHERE is_known OR company <= 2 AND (
+                category IN {BILLED} OR subcategory IN ('insurance', 'tax') OR is_foreign
+                OR {IS_LIST_PRICE} AND category NOT IN ('food', 'transport', 'personal'))
+        ),
+        crowded AS (
+            SELECT key, count(DISTINCT day) AS days FROM chosen GROUP BY key HAVING count(*) > least(days, {STRETCHES})
         )
-        FROM chosen
-        QUALIFY count(*) OVER (PARTITION BY key) <= {STRETCHES}
+        FROM chosen ANTI JOIN crowded USING (key)
+        UNION ALL
+        FROM chosen SEMI JOIN (FROM crowded WHERE days <= {STRETCHES}) USING (key)
+        QUALIFY row_number() OVER (PARTITION BY key, day ORDER BY {", ".join(DETAILS[2:])}) = 1
         """,
         charges=charges,
         runs=runs,

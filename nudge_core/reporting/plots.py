@@ -4,16 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from textwrap import fill, shorten
 from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import numpy as np
 import pandas as pd
 
 from nudge_core.numeric.arrays import Array
-from nudge_core.reporting.canvas import AMBER, BLUE, GREY, MUTED, RULE, Drawing, canvas, colour
+from nudge_core.reporting.canvas import AMBER, BLUE, GREY, INK, MUTED, RULE, STYLE, Drawing, canvas, colour
 from nudge_core.reporting.labels import heading
 
 MAP_CELLS = 44
 LEGEND_ROWS = 12
+RANKING_WIDTH = 374  # points, as wide as the other plots
 
 
 def _month_ticks(axes: Any, months: Sequence[date], most: int = 7) -> None:
@@ -44,18 +46,26 @@ def by_month(title: str, values: Mapping[date, float]) -> str:
 
 
 def ranking(title: str, values: Mapping[str, float], pattern: str = "{:,.0f}") -> str:
-    ranked = sorted(values.items(), key=lambda item: item[1])
+    """Four assets draw one every month, and matplotlib takes a third of a second over thirty labelled bars."""
+    ranked = sorted(values.items(), key=lambda item: -item[1])
     names = [heading(name)[:28] for name, _ in ranked]
-    with canvas(height=0.55 + 0.22 * max(len(ranked), 2), left=_room_for(names), bottom=0.1) as drawing:
-        axes = drawing.axes[0]
-        bars = axes.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE, height=0.7)
-        axes.bar_label(bars, [pattern.format(value) for _, value in ranked], padding=3, fontsize=9.5)
-        axes.set_yticks(range(len(ranked)), names)
-        axes.set(xticks=[])
-        _title(drawing, title)
-        axes.margins(x=0.3, y=0.01)
-        axes.spines.bottom.set_visible(False)
-    return drawing.svg
+    left, low, high = 72 * _room_for(names), min(0, 0, *values.values()), max(0, 0, *values.values())
+    unit, height = 0.75 * (RANKING_WIDTH - left) / (high - low or 1), 40 + 16 * max(len(ranked), 2)
+    size = {"width": f"{RANKING_WIDTH}pt", "height": f"{height}pt", "viewBox": f"0 0 {RANKING_WIDTH} {height}"}
+    font = {"font-family": ", ".join([*STYLE["font.sans-serif"], "sans-serif"]), "fill": INK}
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", **size, **font})
+    SubElement(svg, "rect", width="100%", height="100%", fill="white")
+
+    def write(text: str, x: float, y: float, points: float, style: dict[str, str]) -> None:
+        SubElement(svg, "text", {"x": f"{x:.1f}", "y": f"{y}", "font-size": f"{points}", **style}).text = text
+
+    write(title, 7.5, 20, 11.5, {})
+    for place, (name, (_, value)) in enumerate(zip(names, ranked, strict=True)):
+        top, start, length = 32 + 16 * place, left + (min(value, 0) - low) * unit, abs(value) * unit
+        write(name, left - 4, top + 9, 10.5, {"text-anchor": "end", "fill": MUTED})
+        SubElement(svg, "rect", x=f"{start:.1f}", y=f"{top}", width=f"{length:.1f}", height="11", fill=BLUE)
+        write(pattern.format(value), start + length + 3, top + 9, 9.5, {})
+    return tostring(svg, encoding="unicode")
 
 
 def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, str]) -> str:

@@ -1,6 +1,6 @@
 """Evidence to alerts, and the selected ones to the outbox."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -8,7 +8,7 @@ from nudge_core import sql
 from nudge_core.alerts import brake, firing, selection
 from nudge_core.alerts.messages import load_catalogs
 from nudge_core.alerts.raising import raise_alerts
-from nudge_core.alerts.rules import load_rules
+from nudge_core.alerts.rules import Rule, load_rules
 from nudge_core.months import label, month_range, shift
 from nudge_core.reporting import plots
 from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
@@ -25,53 +25,53 @@ from nudge_dagster.storage.files import digest
 
 def rule_sources(reader: Reader, config: Config, only: str | None = None) -> dict[str, sql.Query]:
     """What the rules read for the reader's customers, or `only` for one."""
-    condition = "true" if only is None else f"customer_id = {sql.literal(only)}"
-    tables = {table: reader.table(table).filter(condition) for table in firing.SOURCE_TABLES}
-    if reader.has("cash_forecast"):  # a month that an earlier release stored has none
-        tables["cash_forecast"] = reader.table("cash_forecast").filter(condition)
+    names = [*firing.SOURCE_TABLES, *["cash_forecast"] * reader.has("cash_forecast")]  # an earlier release made none
+    tables = {table: reader.table(table) for table in names}
+    if only is not None:
+        tables = {table: rows.filter(f"customer_id = {sql.literal(only)}") for table, rows in tables.items()}
     repeats = reader.window("merchant_repeats", config.window_months)
     return firing.rule_sources(config.taxonomy, merchant_repeats=repeats, **tables)
 
 
-def _memory_months(config: Config) -> int:
-    return max(1, *(rule.cooldown_months for rule in load_rules(config.alerts, config.taxonomy)))
+def _memory_months(rules: Sequence[Rule]) -> int:
+    return max(1, *(rule.cooldown_months for rule in rules))
 
 
-def _by_rule(draft: Draft, table: str) -> dict[str, int]:
+def _by_rule(draft: Draft, counts: dict[str, int] | None) -> dict[str, int]:
     """With the rules that never fired, so that a plot over the months falls to zero instead of ending."""
-    counts = dict(draft.everyone.table(table).aggregate("rule, count(*)").fetchall())
-    return dict(sorted(({rule.id: 0 for rule in draft.workspace.project.rules if rule.enabled} | counts).items()))
+    enabled = {rule.id: 0 for rule in draft.workspace.project.rules if rule.enabled}
+    return dict(sorted((enabled | (counts or {})).items()))
 
 
 def _alerts(draft: Draft) -> Facts:
     config, month, workspace, project = draft.config, draft.month, draft.workspace, draft.workspace.project
-    memory, held = _memory_months(config), workspace.standing.holds(month, draft.everyone.table("customers"))
+    memory, held = _memory_months(project.rules), workspace.standing.holds(month, draft.everyone.table("customers"))
     delivered = workspace.ledger.between(shift(month, -memory), month)
 
     def make(shard: Reader) -> Tables:
         con, sources = shard.con, rule_sources(shard, config)
-        fired = raise_alerts(
-            con, sources, shard.frame("customers"), project.rules, project.catalogs, config.alerts, month
-        )
+        spending, customers = shard.window("merchant_spending", config.window_months), shard.frame("customers")
+        fired = raise_alerts(con, sources, spending, customers, project.rules, project.catalogs, config.alerts, month)
         earlier = shard.window("alerts", memory + 1) if shard.has("alerts", 1) else None
-        alerts = selection.select_alerts(con, fired, month, config.alerts, rows_of(shard, delivered), held)
-        paced = selection.paced_statuses(con, fired, month, config.alerts, earlier, held)
-        alerts = alerts.append_column("paced_status", paced)
+        history = rows_of(shard, delivered) if delivered else None
+        alerts = selection.select_alerts(con, fired, month, config.alerts, history, held, earlier)
         return {"alerts": alerts, "alert_audit": audit_alerts(con, alerts, shard.table("features"))}
 
     draft.save_shards(make)
     draft.combine("alert_audit", TOTAL_AUDIT)
-    warned = checks.total(draft, "alerts", "count(DISTINCT customer_id) FILTER (kind = 'warning')")
+    measures = """histogram(rule) AS by_rule, histogram(status) AS by_status,
+        count(*) FILTER (paced_status = 'selected') AS paced,
+        count(DISTINCT customer_id) FILTER (kind = 'warning') AS warned"""
+    counts, statuses, paced, warned = draft.everyone.table("alerts").aggregate(measures).fetchall()[0]
     active = checks.total(draft, "situation", "count(*) FILTER (is_active)")
-    by_rule = _by_rule(draft, "alerts")
-    by_status = dict(draft.everyone.table("alerts").aggregate("status, count(*)").fetchall())
+    by_rule, by_status = _by_rule(draft, counts), statuses or {}
     draft.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
     return {
         "basis": workspace.standing.holds_digest(month),
         "active_customers": active,
         "warned_customers": warned,
         "warned_share": warned / max(active, 1),
-        "selected_if_paced": checks.total(draft, "alerts", "count(*) FILTER (paced_status = 'selected')"),
+        "selected_if_paced": paced,
         "by_status": {status: by_status.get(status, 0) for status in selection.STATUSES},
         "by_rule": by_rule,
     }
@@ -90,12 +90,14 @@ def _alert_settings(workspace: Workspace, month: date) -> tuple[object, str]:
 def _outbox(draft: Draft) -> Facts:
     delivered = draft.workspace.ledger.between(draft.month, draft.month)
     draft.save_shards(lambda s: {"outbox": selection.outbox(s.table("alerts"), rows_of(s, delivered))})
-    stake = checks.total(draft, "outbox", "sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))")
+    measures = """histogram(rule), count(DISTINCT customer_id),
+        sum(money_at_stake::DECIMAL(18, 2)) FILTER (kind IN ('warning', 'fact'))"""
+    counts, customers, stake = draft.everyone.table("outbox").aggregate(measures).fetchall()[0]
     return {
         "basis": _outbox_settings(draft.workspace, draft.month)[1],
-        "customers": checks.total(draft, "outbox", "count(DISTINCT customer_id)"),
-        "money_at_stake": float(stake),
-        "by_rule": _by_rule(draft, "outbox"),
+        "customers": customers,
+        "money_at_stake": float(stake or 0),
+        "by_rule": _by_rule(draft, counts),
     }
 
 
@@ -162,8 +164,8 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _alerts,
             [
                 *map(Need, ("anomaly_scores", "customers", "features", "cash_forecast")),
-                Need("recurring_payments", config.window_months),
-                Need("alerts", _memory_months(config), back=1),
+                *(Need(asset, config.window_months) for asset in ("recurring_payments", "budget_parts")),
+                Need("alerts", _memory_months(load_rules(config.alerts, config.taxonomy)), back=1),
             ],
             _alert_settings,
             [checks.unique("alerts", "alert_id")],

@@ -12,8 +12,10 @@ from nudge_dagster.assets.features import panel_needs
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.draft import Draft
+from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
+
+PANEL, STREAMS = "budget_panel", "income_streams"
 
 
 def _shapes_table(config: Config) -> str:
@@ -29,15 +31,22 @@ def _anomaly_scores(draft: Draft) -> Facts:
         return {**windows, **{table: reader.table(table) for table in evidence.MONTH_TABLES}}
 
     def grouped(reader: Reader) -> norms.Grouped:
+        """In a small bank the sample is everyone, and is read once."""
         segments, shapes = (reader.frame(table).segment.to_numpy() for table in ("segments", _shapes_table(config)))
-        panel = budget_panel(reader.con, inputs(reader), months, config.taxonomy)
+        panel = reader.cached(PANEL, lambda: budget_panel(reader.con, inputs(reader), months, config.taxonomy))
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
+
+    def weigh(shard: Reader) -> Tables:
+        return evidence.weigh_evidence(shard.con, grouped(shard), fitted, {STREAMS: shard.table(STREAMS)})
 
     study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
     learned = None if draft.facts_of("segments")["is_new_fit"] else draft.earlier_model()
-    fitted = norms.fit_norms(grouped(draft.sample("feature_space")), study, config.start_month, learned)
+    sample = draft.sample("feature_space")
+    fitted = norms.fit_norms(grouped(sample), study, config.start_month, learned)
     draft.save_model(fitted.learned)
-    draft.save_shards(lambda shard: evidence.weigh_evidence(shard.con, grouped(shard), fitted, inputs(shard)))
+    draft.save_shards(weigh)
+    for reader in (sample, draft.everyone):
+        reader.forget(PANEL)
     shares = draft.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
     anomalous = dict(shares.fetchall())
     draft.save_plot("detectors", lambda: plots.ranking("Scores past their threshold", anomalous, "{:.1%}"))

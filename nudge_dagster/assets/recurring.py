@@ -20,10 +20,9 @@ def _recurring_payments(draft: Draft) -> Facts:
 
     draft.save_shards(follow)
     draft.combine("merchant_repeats", duplicates.TOTAL_REPEATS)
-    return {
-        "subscriptions": checks.total(draft, "recurring_payments", "count(*) FILTER (is_subscription)"),
-        "new": checks.total(draft, "recurring_payments", "count(*) FILTER (is_new)"),
-    }
+    counts = "count(*) FILTER (is_subscription), count(*) FILTER (is_new)"
+    subscriptions, new = draft.everyone.table("recurring_payments").aggregate(counts).fetchall()[0]
+    return {"subscriptions": subscriptions, "new": new}
 
 
 def _budget_parts(draft: Draft) -> None:

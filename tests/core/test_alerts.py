@@ -79,6 +79,7 @@ TOLD = {
     "bets": (weekly("bets", [12], -90, category="leisure", mcc="7995"), {"gambling_rise"}),
     "gives": (weekly("gives", [10, 11, 12], -250, category="leisure", mcc="8661", **CARD), set()),
     "orders_in": (weekly("orders_in", [11, 12], -130, category="food", merchant="iFood"), {"excess_food"}),
+    "sole_trader": (weekly("sole_trader", [11, 12], -200, category="leisure", merchant="Ana Lima"), {"excess_leisure"}),
     "revolves": (
         weekly("revolves", range(1, 11), -225, category="card_payment")
         + weekly("revolves", [11, 12], -50, category="card_payment")
@@ -157,6 +158,7 @@ def test_the_real_trouble_is_named_and_no_other(alerts, who):
 def test_a_message_names_its_cause(alerts):
     cause = "Most of the rise was in food delivery. The payments that grew most went to iFood."
     assert cause in alerts.message["orders_in", "excess_food"]
+    assert "Lima" not in alerts.message["sole_trader", "excess_leisure"]
     assert "regular payment from Acme since November 10, 2025" in alerts.message["unpaid", "income_drop"]
     assert "interest on the card cost you R$32.00 in December 2025" in alerts.message["revolves", "card_revolving"]
 
