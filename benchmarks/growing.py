@@ -13,25 +13,17 @@ import pyarrow.parquet as pq
 
 from nudge_core import sql
 from nudge_core.months import label, shift
-from nudge_dagster.assets.ingest import shard_count
-from nudge_dagster.pipeline.draft import shard_ranges
+from nudge_dagster.sources.catalog import read_catalog, write_catalog
+from nudge_dagster.sources.parsing import listed
+from nudge_dagster.storage.files import PARQUET, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
-from nudge_dagster.storage.warehouse import BUCKETS, StoredFile, Warehouse, new_file
+from nudge_dagster.storage.shards import shard_count, shard_ranges, shard_sql
+from nudge_dagster.storage.warehouse import StoredFile, Warehouse, new_file
 
-WINDOWED = ("series", "activity", "alerts")
-CARRIED = (
-    "customers",
-    "habits",
-    "merchant_history",
-    "lone_prices",
-    "recurring_payments",
-    "closing_charges",
-    "repeat_history",
-    "segment_transitions",
-    "segments",
-    "rfm_segments",
-)
-CARRIED += ("lifestyle_segments",)
+# A table with a `customer_id` is grown unless it is named here, so a new one can't make the month look cheaper.
+NOT_GROWN = ("transactions", "enriched_transactions", "rejected_rows", "monthly_ledger", "features", "fingerprints")
+NOT_GROWN += ("evidence", "anomaly_scores", "merchant_evidence")
+READ_ONCE = {"purchase_mix": 12} | dict.fromkeys(("habits", "merchant_history", "lone_prices", "recurring_payments"), 1)
 
 
 def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
@@ -52,13 +44,13 @@ def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
             model["plan"]["customers"] = model["plan"]["customers"] * customers // had  # or it would refit
             write_model(path, model)
             return [StoredFile.of(file.part, path)]
-        is_expiring = (file.part, stored) == ("purchase_mix", shift(month, -12))
-        if not (file.part in WINDOWED or is_expiring or (file.part in CARRIED and stored == shift(month, -1))):
+        is_past = file.part in READ_ONCE and stored != shift(month, -READ_ONCE[file.part])
+        if file.part in NOT_GROWN or is_past or not (file.rows and "customer_id" in pq.read_schema(path).names):
             return [file]
-        split, shard = large / "split", f"{sql.CUSTOMER_BUCKET} * {len(shards)} // {BUCKETS}"
+        shutil.rmtree(split := large / "split", ignore_errors=True)
         con.execute(
-            f"""COPY (SELECT *, {shard} AS shard FROM ({copies(path)}))
-                TO {sql.literal(str(split))} (FORMAT parquet, PARTITION_BY (shard), OVERWRITE)"""
+            f"""COPY (SELECT *, {shard_sql(len(shards))} AS shard FROM ({copies(path)}))
+                TO {sql.literal(str(split))} ({PARQUET}, PARTITION_BY (shard))"""
         )
         moved = [
             (part.rename(new_file(warehouse.root, stored, file.part, ".parquet")), buckets)
@@ -74,5 +66,12 @@ def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
             warehouse.publish(
                 stored, asset, replace(entry, files=[f for own in entry.files for f in grown(stored, own)])
             )
+    catalog = read_catalog(warehouse.sources)
+    for staged in [each for each in catalog if label(shift(month, -1)) in each.months]:  # its ids are read
+        for path in list((folder := warehouse.sources / staged.id).rglob("*.parquet")):
+            write_parquet(con, copies(path), large / "grown")
+            (large / "grown").replace(path)
+        staged.files = listed(folder, staged).files
+    write_catalog(warehouse.sources, catalog)
     for name in (Path("customers.parquet"), source):
         con.execute(f"COPY ({copies(small / name)}) TO {sql.literal(str(large / name))}")

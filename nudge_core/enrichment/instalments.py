@@ -41,7 +41,7 @@ def _is_its_date(numbers: Array, moment: Array) -> Array:
     """`03/10` on a row of 3 October, or of 10 March, or a few days after."""
     is_date = np.zeros(len(moment), bool)
     for back in range(DATE_DAYS + 1):
-        day = moment.astype("datetime64[D]") - back
+        day = moment.astype("datetime64[D]") - np.timedelta64(back, "D")
         month = day.astype("datetime64[M]")
         date = np.stack([(day - month).astype(int) + 1, month.astype(int) % 12 + 1])
         is_date |= (numbers == date).all(axis=0) | (numbers == date[::-1]).all(axis=0)

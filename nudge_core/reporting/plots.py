@@ -79,10 +79,12 @@ def segment_map(title: str, plane: Array, segments: Array, names: Mapping[int, s
             dots = counts.sort_index().sort_values(kind="stable").reset_index().groupby(["x", "y"], as_index=False)
             groups = dots.agg(segment=("segment", "last"), count=("count", "sum")).groupby("segment")
             for place, (segment, own) in enumerate(groups):
-                sizes = 7 + 50 * np.sqrt(own["count"] / counts.max())
                 name = names.get(segment, "Noise" if segment < 0 else f"Cluster {segment}")
                 shown = shorten(name, 60, placeholder="…") if place < LEGEND_ROWS else None
-                axes.scatter(own.x, own.y, sizes, colour(segment), linewidths=0, alpha=0.85, label=shown)
+                # SVG has a marker's outline once for each size, where it would have every dot's.
+                for width, dots in own.groupby(np.rint(np.sqrt(7 + 50 * np.sqrt(own["count"] / counts.max())))):
+                    axes.plot(dots.x, dots.y, "o", color=colour(segment), ms=width, mew=0, alpha=0.85)
+                axes.plot([], [], "o", color=colour(segment), mew=0, label=shown)
             axes.legend(loc="upper left", bbox_to_anchor=(0, 0), fontsize=9.5, handletextpad=0.2)
         axes.set(title=title, xticks=[], yticks=[])
     return drawing.svg

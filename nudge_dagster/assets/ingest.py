@@ -1,6 +1,5 @@
 """Stored source rows to `rejected_rows`, `transactions` and `customers`."""
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
@@ -21,17 +20,14 @@ from nudge_core.reporting import plots
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.draft import Draft, Tables, shard_ranges
+from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.pipeline.split import split_by_shard
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.sources.month import SourceMonth
 from nudge_dagster.sources.staging import Staging, digests_until
 from nudge_dagster.storage.files import digest, parquet_scan
-
-# What one process handles within the default memory limit.
-ROWS_PER_SHARD = 4_000_000
-CUSTOMERS_PER_SHARD = 40_000
+from nudge_dagster.storage.shards import Buckets, shard_count, shard_ranges
 
 
 def _source_settings(workspace: Workspace, month: date) -> object:
@@ -44,12 +40,7 @@ def _rejection_settings(workspace: Workspace, month: date) -> object:
     return workspace.staging.month(month).content, earlier and earlier.content
 
 
-def shard_count(rows: int, customers: int) -> int:
-    """A power of two, so that the shards of months of different sizes nest."""
-    return 1 << math.ceil(math.log2(max(rows / ROWS_PER_SHARD, customers / CUSTOMERS_PER_SHARD, 1)))
-
-
-def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[tuple[int, int], list[Path]]]:
+def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[Buckets, list[Path]]]:
     """Choose the month's number of shards, and give each one's files."""
     source = draft.workspace.staging.month(draft.month)
     draft.workspace.staging.require_intact(source)
@@ -58,7 +49,7 @@ def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[tuple[int, int], lis
         by_feed[part.feed.name] += part.totals.customers
     rows, customers = sum(part.totals.rows for part in source.parts), max(by_feed.values(), default=0)
     draft.shards = shard_ranges(draft.config.scale.shards or shard_count(rows, customers))
-    return source, split_by_shard(draft, "transactions", source.paths)
+    return source, split_by_shard(draft, "transactions", source.held)
 
 
 def _month_before(staging: Staging, month: date) -> SourceMonth | None:
@@ -90,7 +81,7 @@ def _transactions(draft: Draft) -> Facts:
     source, split = _split_sources(draft)
 
     def accept(shard: Reader) -> Tables:
-        """Writing a month's rows again is the costliest step of all, so files that would serve are only copied."""
+        """Writing a month's rows again is the costliest step of all, so files that would serve are shared."""
         paths, rejected = split[shard.buckets], shard.table("rejected_rows")
         clean = source.clean_paths(paths)
         if clean and not len(rejected.filter(f"reason IN {sql.literals([*REPEATS, 'impossible_amount'])}")):
@@ -121,7 +112,7 @@ def _customer_settings(workspace: Workspace, month: date) -> object:
 def _customers(draft: Draft) -> Facts:
     month, staging, warehouse = draft.month, draft.workspace.staging, draft.workspace.warehouse
     files, everyone = [path for file in staging.customers for path in staging.paths(file)], draft.everyone
-    staged = split_by_shard(draft, "customers", files)
+    staged = split_by_shard(draft, "customers", dict.fromkeys(files))
     # An id that lost its zeros hashes to another shard, so it is looked for among everyone.
     known = [table for table in (everyone.table("transactions"), everyone.earlier("customers")) if table is not None]
     respelled = respelled_attributes(draft.con, draft.con.sql(f"FROM {parquet_scan(files)}"), *known) if files else None

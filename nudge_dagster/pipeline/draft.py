@@ -1,13 +1,11 @@
 """One month of one asset while it is being made: its inputs, and the files that it has written so far."""
 
 import math
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -23,8 +21,9 @@ from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.storage.arrow import ArrowWriter
 from nudge_dagster.storage.engine import open_engine
-from nudge_dagster.storage.files import parquet_scan, write_parquet
+from nudge_dagster.storage.files import parquet_scan, share, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
+from nudge_dagster.storage.shards import shard_ranges
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, Facts, StoredFile, new_file
 
 # A list is of Parquet files that hold the table already, with its `month`.
@@ -32,18 +31,12 @@ Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
 PLOT = ".plot"
 
 
-def shard_ranges(count: int) -> list[tuple[int, int]]:
-    """Bucket b is in shard `b * count // BUCKETS`."""
-    edges = [-(-shard * BUCKETS // count) for shard in range(count + 1)]
-    return list(pairwise(edges))
-
-
 def _write(reader: Reader, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
     def store(named: tuple[str, Path | sql.Table | sql.Query]) -> StoredFile:
         name, part = named
         path = new_file(reader.root, reader.month, name, ".parquet")
         if isinstance(part, Path):
-            rows = pq.read_metadata(shutil.copyfile(part, path)).num_rows
+            rows = pq.read_metadata(share(part, path)).num_rows
         elif isinstance(part, pa.Table):
             dated = part.add_column(0, "month", pa.repeat(reader.month, rows := len(part)))
             with ArrowWriter(path, dated.schema) as writer:
@@ -176,9 +169,7 @@ class Draft:
         """Dagster and the report both show it. Drawing is slow, so a model's plot is kept until its next fit."""
         part = f"{self.asset}.{name}{PLOT}"
         earlier = self.file(part, back=1) if is_unchanged else None
-        self.save_file(
-            part, ".svg", lambda path: path.write_bytes(earlier.read_bytes() if earlier else draw().encode())
-        )
+        self.save_file(part, ".svg", lambda path: share(earlier, path) if earlier else path.write_text(draw(), "utf-8"))
 
     def file(self, part: str, back: int = 0) -> Path | None:
         month = shift(self.month, -back)

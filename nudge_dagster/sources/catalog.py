@@ -75,7 +75,7 @@ def read_catalog(folder: Path) -> list[Staged] | None:
         listed = [Staged(**each) for each in stored["sources"]]
         for staged, each in zip(listed, stored["sources"], strict=True):
             staged.months = {month: Totals(**totals) for month, totals in each["months"].items()}
-            staged.files = [StoredFile(**file) for file in each["files"]]
+            staged.files = list(map(StoredFile.read, each["files"]))
     except ValueError, KeyError, TypeError:
         raise WarehouseError(
             f"{path} is damaged. Restore its folder from a backup. Without one, move the folder out of the warehouse "

@@ -16,9 +16,10 @@ from nudge_core.months import label, shift
 from nudge_dagster.config import Config
 from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
 from nudge_dagster.storage.files import digest, parquet_scan
+from nudge_dagster.storage.shards import Buckets
 from nudge_dagster.versions import logic_version
 
-MAX_COPIED_FILES = 31  # one for each day
+MAX_SHARED_FILES = 128  # a few feeds with a file for each day
 
 
 def derivation(config: Config, feed: TransactionSource) -> str:
@@ -34,7 +35,7 @@ class Part:
     name: str
     feed: TransactionSource
     key: str
-    paths: list[Path]
+    paths: dict[Path, Buckets | None]
     is_derived: bool
 
     @property
@@ -53,6 +54,11 @@ class SourceMonth:
     @property
     def paths(self) -> list[Path]:
         return [path for part in self.parts for path in part.paths]
+
+    @property
+    def held(self) -> dict[Path, Buckets | None]:
+        """The range of customers in each file, if it has one."""
+        return {path: buckets for part in self.parts for path, buckets in part.paths.items()}
 
     @property
     def own(self) -> list[Part]:
@@ -76,9 +82,9 @@ class SourceMonth:
 
     def clean_paths(self, paths: list[Path]) -> list[Path]:
         """Of `paths`, the files of rows without a reason, if they would serve as `transactions` just as they are."""
-        clean = [path for path in paths if path.parent.name == CLEAN and path in self.paths]
+        clean = [path for path in paths if path.parent.name == CLEAN]
         is_ready = all(part.is_derived and part.staged.decimals == self.decimals for part in self.parts)
-        return clean if is_ready and self.own == self.parts and len(clean) <= MAX_COPIED_FILES else []
+        return clean if is_ready and self.own == self.parts and len(clean) <= MAX_SHARED_FILES else []
 
     def rows(self, con: sql.Connection, paths: list[Path] | None = None) -> duckdb.DuckDBPyRelation:
         """With the columns of `transactions`, `source_file`, `source_row`, `reason` and `value`.

@@ -1,5 +1,6 @@
 """One source file to typed Parquet, with a summary of each month in it."""
 
+import re
 import shutil
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -21,7 +22,8 @@ from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
 from nudge_dagster.sources.files import open_source, reading
 from nudge_dagster.sources.origins import Origin
 from nudge_dagster.storage.erased import ErasureList
-from nudge_dagster.storage.files import parquet_scan
+from nudge_dagster.storage.files import parquet_scan, write_parquet, write_partitions
+from nudge_dagster.storage.shards import shard_count, shard_ranges, shard_sql
 from nudge_dagster.storage.warehouse import StoredFile
 
 
@@ -51,9 +53,12 @@ class SourceFile:
 
 
 def _stored(folder: Path, path: Path) -> StoredFile:
+    """Its folders say which month it has, and which of how many shards."""
     name = path.relative_to(folder).as_posix()
     month = name.removeprefix("month=")[:7] if name.startswith("month=") else ""
-    return replace(StoredFile.of(month, path, pq.read_metadata(path).num_rows), name=name)
+    shard = re.search(r"/shard=(\d+)of(\d+)/", name)
+    buckets = shard_ranges(int(shard[2]))[int(shard[1])] if shard else None
+    return replace(StoredFile.of(month, path, pq.read_metadata(path).num_rows, buckets), name=name)
 
 
 def listed(folder: Path, staged: Staged) -> Staged:
@@ -73,19 +78,22 @@ def without_erased(con: sql.Connection, folder: Path, staged: Staged, erased: Er
     return replace(staged, files=files)
 
 
-def write_rows(con: sql.Connection, folder: Path, text: str, only: str | None, **tables: sql.Table) -> str | None:
+def write_rows(
+    con: sql.Connection, folder: Path, text: str, only: str | None, shards: int = 1, **tables: sql.Table
+) -> str | None:
     """Write rows that have a `month` and a `reason`, and give SQL that reads them back; None if there were none.
 
     Splitting them costs a fifth more, so `only` names the path where they all go to one.
     """
     if only:
         (folder / only).parent.mkdir(parents=True, exist_ok=True)
-        copy = f"COPY ({text}) TO {sql.literal(str(folder / only))} (FORMAT parquet)"
+        write_parquet(con, text, folder / only, **tables)
     else:
-        copy = f"""COPY (SELECT *, reason IS NULL AS is_clean FROM ({text})) TO {sql.literal(str(folder))}
-            (FORMAT parquet, PARTITION_BY (month, is_clean), WRITE_PARTITION_COLUMNS true)"""
-    with sql.bound(con, **tables):
-        con.execute(copy)
+        names = [f"{number}of{shards}" for number in range(shards)]
+        by = {"shard": f"({sql.literals(names)}::{sql.enum(names)}[])[1 + {shard_sql(shards)}]"} if shards > 1 else {}
+        by["is_clean"] = "reason IS NULL"
+        added = ", ".join(f"{value} AS {name}" for name, value in by.items())
+        write_partitions(con, f"SELECT *, {added} FROM ({text})", folder, ["month", *by], **tables)
     files = sorted(folder.rglob("*.parquet"))
     return parquet_scan(files) if files else None
 
@@ -104,19 +112,20 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
     everything = " UNION ALL BY NAME ".join(parts)
 
     month = """date_trunc('month', "timestamp")::DATE"""
-    survey = f"""SELECT count(*) - count("timestamp") AS undated, count(reason) AS refused,
-        min({month}) AS first, max({month}) AS last FROM ({everything})"""
-    seen = sql.query_row(con, survey, **tables)
-    if seen["undated"]:
+    survey = f"""SELECT count(reason) AS refused, {month} AS month, count(*) AS rows,
+            approx_count_distinct(customer_id) AS customers
+        FROM ({everything}) GROUP BY ALL"""
+    seen = sql.query(con, survey, **tables).to_pylist()
+    shards = config.scale.shards or max((shard_count(each["rows"], each["customers"]) for each in seen), default=1)
+    if any(each["month"] is None for each in seen):
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
         month = f"coalesce({', '.join(nearest)}, DATE '{NO_MONTH}-01')"
     own = f"{sql.literal(file.staged.id)}::{sql.enum([file.staged.id])}"
-    is_plain = seen["first"] and seen["first"] == seen["last"] and not seen["refused"]
-    only = f"month={seen['first']}/{CLEAN}/rows.parquet" if is_plain else None
-    scan = write_rows(
-        con, file.folder, f"SELECT {month} AS month, {own} AS source_id, * FROM ({everything})", only, **tables
-    )
+    is_plain = len(seen) == shards == 1 and not seen[0]["refused"]
+    only = f"month={seen[0]['month']}/{CLEAN}/rows.parquet" if is_plain else None
+    rows = f"SELECT {month} AS month, {own} AS source_id, * FROM ({everything})"
+    scan = write_rows(con, file.folder, rows, only, shards, **tables)
     staged = replace(
         file.staged,
         layout=table.layout,

@@ -21,6 +21,7 @@ from nudge_dagster.sources.month import Part, SourceMonth, derivation
 from nudge_dagster.sources.origins import find_origins
 from nudge_dagster.sources.parsing import without_erased
 from nudge_dagster.storage.erased import ErasureList
+from nudge_dagster.storage.shards import Buckets
 from nudge_dagster.storage.warehouse import Warehouse
 
 MAX_NAMED = 10
@@ -63,9 +64,10 @@ class Staging:
     def _folder(self, staged: Staged) -> Path:
         return own if (own := self._target / staged.id).is_dir() else self.warehouse.sources / staged.id
 
-    def paths(self, staged: Staged, key: str | None = None) -> list[Path]:
+    def paths(self, staged: Staged, key: str | None = None) -> dict[Path, Buckets | None]:
+        """With the range of customers in each."""
         folder = self._folder(staged)
-        return [folder / file.name for file in staged.files if key in (None, file.part)]
+        return {folder / file.name: file.buckets for file in staged.files if key in (None, file.part)}
 
     def _is_intact(self, staged: Staged, key: str | None = None) -> bool:
         folder = self._folder(staged)
@@ -87,7 +89,7 @@ class Staging:
             (key,) = adopted.months
             if other := [path for staged in read for path in self.paths(staged, key)]:
                 self.catalog.remove(adopted)
-                rest = adoption.without_returned(self.con, self._target, adopted, self.paths(adopted), other)
+                rest = adoption.without_returned(self.con, self._target, adopted, list(self.paths(adopted)), other)
                 self.catalog[:0] = [rest] if rest.months else []
         self._save()
         own = [staged for staged in self.catalog if staged.kind == TRANSACTIONS]

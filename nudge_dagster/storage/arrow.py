@@ -13,22 +13,25 @@ import pyarrow.parquet as pq
 from nudge_core.numeric.coded import Coded
 
 ROW_GROUP = 245_760
-ALL_DIFFERENT = ("transaction_id", "source_row", "timestamp")
+# These are stored as differences from the row before.
+ALL_DIFFERENT = {"transaction_id": "DELTA_BYTE_ARRAY", "timestamp": "DELTA_BINARY_PACKED"}
 
 
 def read_column(path: Path, column: str) -> Iterator[pa.Array]:
     """At least one chunk. A row group at a time stays in the processor's cache, and in memory that is at hand."""
     plain = pq.ParquetFile(path)
-    kind = plain.schema_arrow.field(column).type
+    kind, position = plain.schema_arrow.field(column).type, plain.schema.names.index(column)
     is_coded = pa.types.is_string(kind) and column not in ALL_DIFFERENT
     file = pq.ParquetFile(path, metadata=plain.metadata, read_dictionary=[column]) if is_coded else plain
     if not plain.metadata.num_rows:
         yield pa.array([], file.schema_arrow.field(column).type)
     for group in range(file.num_row_groups):
-        rows = file.read_row_group(group, [column], use_threads=False)[0]
-        if is_coded and any(chunk.dictionary.index("").as_py() >= 0 for chunk in rows.chunks):
-            rows = plain.read_row_group(group, [column], use_threads=False)[0].dictionary_encode()
-        yield from rows.chunks
+        # DuckDB keeps no dictionary of many labels, and pyarrow can't make one while it reads what that writes.
+        has_dictionary = is_coded and plain.metadata.row_group(group).column(position).has_dictionary_page
+        rows = (file if has_dictionary else plain).read_row_group(group, [column], use_threads=False)[0]
+        if has_dictionary and any(chunk.dictionary.index("").as_py() >= 0 for chunk in rows.chunks):
+            rows = plain.read_row_group(group, [column], use_threads=False)[0]
+        yield from (rows.dictionary_encode() if is_coded else rows).chunks
 
 
 class ArrowWriter(pq.ParquetWriter):
@@ -38,7 +41,9 @@ class ArrowWriter(pq.ParquetWriter):
         super().__init__(
             path,
             pa.schema(zip(schema.names, schema.types, strict=True)),
-            use_dictionary=[f.name for f in schema if not pa.types.is_floating(f.type) and f.name not in ALL_DIFFERENT],
+            use_dictionary=[f.name for f in schema if f.name not in ALL_DIFFERENT],
+            column_encoding={name: ALL_DIFFERENT[name] for name in schema.names if name in ALL_DIFFERENT},
+            compression="zstd",
             write_statistics=["month", "reason", "transaction_id"],
             store_schema=False,
             store_decimal_as_integer=True,

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.errors import WarehouseError
-from nudge_dagster.storage.files import parquet_scan, private_folder, write_atomically, write_parquet
+from nudge_dagster.storage.files import parquet_scan, private_folder, share, write_atomically, write_parquet
 from nudge_dagster.storage.formats import FORMAT_VERSION, require_readable
 
 
@@ -26,6 +26,7 @@ class ErasureList:
         require_readable(stored["format"], self.path)
         self.salt: str = stored["salt"]
         self.hashes: set[str] = set(stored["hashes"])
+        self._copies: dict[tuple[int, int, int], Path] = {}
 
     def _hash(self, customer_id: str) -> str:
         return hashlib.sha256((self.salt + customer_id).encode()).hexdigest()
@@ -41,7 +42,10 @@ class ErasureList:
 
     def copy_without(self, con: sql.Connection, source: Path, target: Path) -> bool:
         """Copy a Parquet file less the rows of erased people, if it has any. Says whether it had."""
-        scan = parquet_scan([source])
+        scan, stat = parquet_scan([source]), source.stat()
+        if copy := self._copies.get(same := (stat.st_ino, stat.st_size, stat.st_mtime_ns)):
+            share(copy, target)  # a file with two names stays one file
+            return True
         if not self.hashes or "customer_id" not in con.sql(f"FROM {scan}").columns:
             return False
         found = sql.query(
@@ -52,4 +56,5 @@ class ErasureList:
         )
         if len(found):
             write_parquet(con, f"FROM {scan} ANTI JOIN found USING (customer_id)", target, found=found)
+            self._copies[same] = target
         return len(found) > 0

@@ -4,6 +4,7 @@ import glob
 import hashlib
 import json
 import os
+import shutil
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +14,9 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from nudge_core import sql
+
+# Half the size of DuckDB's default, and no slower to write.
+PARQUET = "FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, PARQUET_VERSION v2"
 
 
 def digest(*parts: object) -> str:
@@ -57,6 +61,15 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def share(source: Path, target: Path) -> Path:
+    """Give a file that never changes a second name, so that its bytes are stored once."""
+    try:
+        target.hardlink_to(source)
+    except OSError:  # some network file systems have no hard links
+        shutil.copyfile(source, target)
+    return target
+
+
 def private_folder(path: Path) -> Path:
     """Made for its owner alone. An existing folder keeps the permissions that it was given."""
     path.mkdir(mode=0o700, exist_ok=True)
@@ -72,4 +85,11 @@ def parquet_scan(paths: Iterable[Path], options: str = "union_by_name = true") -
 def write_parquet(con: sql.Connection, text: str, path: Path, /, **tables: sql.Table) -> int:
     """Write a query's rows, and count them."""
     with sql.bound(con, **tables):
-        return con.execute(f"COPY ({text}) TO {sql.literal(str(path))} (FORMAT parquet)").fetchall()[0][0]
+        return con.execute(f"COPY ({text}) TO {sql.literal(str(path))} ({PARQUET})").fetchall()[0][0]
+
+
+def write_partitions(con: sql.Connection, text: str, folder: Path, by: Iterable[str], /, **tables: sql.Table) -> None:
+    """Write a query's rows to nested `column=value` folders. The files keep those columns."""
+    options = f"{PARQUET}, PARTITION_BY ({', '.join(by)}), WRITE_PARTITION_COLUMNS true"
+    with sql.bound(con, **tables):
+        con.execute(f"COPY ({text}) TO {sql.literal(str(folder))} ({options})")

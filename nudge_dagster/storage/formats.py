@@ -39,7 +39,7 @@ def _flatten(model: Model, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def write_model(path: Path, model: Model) -> None:
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **dict(_flatten(model)))
+        np.savez_compressed(file, allow_pickle=False, format_version=FORMAT_VERSION, **dict(_flatten(model)))
 
 
 def read_model(path: Path) -> Model:

@@ -48,6 +48,10 @@ class StoredFile:
         stat = path.stat()
         return cls(part, path.name, stat.st_size, stat.st_mtime_ns, checksum(path), rows, buckets)
 
+    @classmethod
+    def read(cls, stored: dict[str, Any]) -> StoredFile:
+        return cls(**{**stored, "buckets": stored["buckets"] and tuple(stored["buckets"])})
+
     def is_intact(self, path: Path) -> bool:
         """A file whose size and time are as recorded is taken on trust."""
         if not path.exists():
@@ -130,11 +134,7 @@ class Warehouse:
             manifest = json.loads(path.read_bytes())
             require_readable(manifest["format"], path)
             return {
-                asset: Entry(
-                    entry["stamp"],
-                    [StoredFile(**{**f, "buckets": f["buckets"] and tuple(f["buckets"])}) for f in entry["files"]],
-                    entry["facts"],
-                )
+                asset: Entry(entry["stamp"], list(map(StoredFile.read, entry["files"])), entry["facts"])
                 for asset, entry in manifest["assets"].items()
             }
         except ValueError, KeyError, TypeError:
@@ -161,8 +161,9 @@ class Warehouse:
         before = self.entries(month)
         after = {name: e for name, e in {**before, asset: entry}.items() if e is not None}
         for file in before[asset].files if asset in before else []:
-            if (entry is None or file not in entry.files) and self.path(month, file).exists():
-                os.utime(self.path(month, file))  # its grace period starts now
+            if (entry is None or file not in entry.files) and (path := self.path(month, file)).exists():
+                # Its grace period starts now. Only `st_ctime` moves, as the file may count under another name too.
+                os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
         assets = {name: {**vars(e), "files": [vars(file) for file in e.files]} for name, e in after.items()}
         manifest = json.dumps({"format": FORMAT_VERSION, "assets": assets}, default=str)
         write_atomically(month_folder(self.root, month) / "manifest.json", manifest.encode())
@@ -199,7 +200,7 @@ class Warehouse:
                 continue  # a month of format 1 that has lost its manifest may have no other copy
             named = {file.name for entry in self.entries(parse_month(folder.name)).values() for file in entry.files}
             for path in folder.iterdir():
-                if path.name not in {*named, "manifest.json"} and time.time() - path.stat().st_mtime >= grace_seconds:
+                if path.name not in {*named, "manifest.json"} and time.time() - path.stat().st_ctime >= grace_seconds:
                     path.unlink()
         for path in [*self.root.glob(".*.tmp*"), *self.root.glob("reports/.*.tmp")]:
             path.unlink()
