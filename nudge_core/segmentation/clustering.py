@@ -39,12 +39,14 @@ def fit_clustering(
     *,
     search: bool = False,
     must_be_stable: bool = False,
+    is_provisional: bool = False,
     earlier: Model | None = None,
     seed: int = 0,
 ) -> Model:
     """Fit on a bounded, seeded sample. Parameters are those `fixed`, then those searched for, then the paper's.
 
     Without `search`, the parameters that `earlier` found are kept. Too few or identical customers form one cluster.
+    A provisional model is the algorithm's `quick_fit`, if it has one.
     """
     require_known("algorithm", [algorithm], ALGORITHMS)
     method, fixed = ALGORITHMS[algorithm], dict(fixed or {})
@@ -62,7 +64,7 @@ def fit_clustering(
                 _choose_stable(replace(points, start=None), algorithm, fixed, trials, seed)
         found: Parameters = next((trial["parameters"] for trial in trials if trial.get("is_chosen")), {})
         parameters = {**method.defaults, **found, **fixed}
-        fitted = method.fit(sample, parameters, seed)
+        fitted = ((is_provisional and method.quick_fit) or method.fit)(sample, parameters, seed)
     clusters = method.costs(fitted, sample.take(np.arange(1))).shape[1] - method.has_noise
     return {
         **model,

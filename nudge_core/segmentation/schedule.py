@@ -22,6 +22,10 @@ class Step(StrEnum):
     ASSIGN = auto()
 
 
+def _is_old(plan: Model, month: date, months: int) -> bool:
+    return month >= shift(parse_month(plan["fitted_in"]), months)
+
+
 def plan_fit(
     earlier: Model | None,
     month: date,
@@ -29,6 +33,7 @@ def plan_fit(
     window_is_full: bool,
     customers: int,
     refit_months: int = 12,
+    filling_refit_months: int = 1,
     has_drifted: bool = False,
     search_requested: bool = False,
 ) -> Model:
@@ -39,13 +44,15 @@ def plan_fit(
         step, reason = Step.SEARCH, "a search was requested"
     elif window_is_full and not searched and customers >= MIN_CUSTOMERS:
         step, reason = Step.SEARCH, "the window is full for the first time"
-    elif earlier is None or not window_is_full:
+    elif earlier is None or (
+        not earlier["window_is_full"] and (window_is_full or _is_old(earlier, month, filling_refit_months))
+    ):
         reason = "the window is still filling"
     elif has_drifted:
         reason = "customers have drifted since the last fit"
     elif customers > 2 * earlier["customers"]:
         reason = "there are twice as many customers as at the last fit"
-    elif month >= shift(parse_month(earlier["fitted_in"]), refit_months):
+    elif _is_old(earlier, month, refit_months):
         reason = f"the last fit is {refit_months} months old"
     else:
         return {**earlier, "step": Step.ASSIGN, "reason": f"the fit of {earlier['fitted_in']} still serves"}

@@ -19,6 +19,8 @@ from nudge_dagster.pipeline.asset import Facts
 from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
 
+QUARTER = 3
+
 
 def algorithm_logic(name: str) -> str:
     return ALGORITHMS[name].fit.__module__
@@ -29,14 +31,18 @@ def side_settings(config: Config, month: date, *own: object) -> object:
     return config.segmentation.refit_months, month in config.segmentation.search_in, own
 
 
-def plan_side_fit(draft: Draft, earlier: Model, window: int | None, customers: int, has_drifted: bool = False) -> Model:
-    config = draft.config
+def plan_side_fit(
+    draft: Draft, earlier: Model, window: int | None, customers: int, has_drifted: bool = False, settles: bool = False
+) -> Model:
+    """A model `settles` if it rests on means, which longer windows hardly move. Totals grow with every month."""
+    config, months = draft.config, len(draft.window(window))
     return plan_fit(
         earlier.get("plan"),
         draft.month,
-        window_is_full=len(draft.window(window)) == (window or config.window_months),
+        window_is_full=months == (window or config.window_months),
         customers=customers,
         refit_months=config.segmentation.refit_months,
+        filling_refit_months=QUARTER if settles and months > QUARTER else 1,
         has_drifted=has_drifted,
         search_requested=draft.month in config.segmentation.search_in,
     )
@@ -51,6 +57,7 @@ def recluster(
     algorithm: str,
     fixed: Parameters,
     must_be_stable: bool = False,
+    is_provisional: bool = False,
 ) -> Model:
     """Last month's clustering, or a new one as the plan says, started from last month's segments."""
     clustering = earlier.get("clustering", {})
@@ -66,6 +73,7 @@ def recluster(
             fixed,
             search=search,
             must_be_stable=must_be_stable,
+            is_provisional=is_provisional,
             earlier=clustering,
             seed=draft.config.seed,
         )

@@ -18,7 +18,7 @@ from nudge_dagster.pipeline.reader import Reader
 
 def _plan_review(draft: Draft) -> Model:
     earlier, customers = draft.earlier_model(), draft.facts_of("transactions")["volume"]["customers"]
-    return fitting.plan_side_fit(draft, earlier, None, customers, has_drifted=not earlier.get("forest"))
+    return fitting.plan_side_fit(draft, earlier, None, customers, has_drifted=not earlier.get("forest"), settles=True)
 
 
 def _transaction_anomalies(draft: Draft) -> Facts:

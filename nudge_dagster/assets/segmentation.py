@@ -34,7 +34,8 @@ def _feature_space(draft: Draft) -> Facts:
     # Means over less than a year still have the season in them, and a season is not drift.
     can_drift = earlier and earlier["plan"]["window_is_full"] and draft.config.window_months >= 12
     drift, variable = schedule.measure_drift(earlier["drift"], features) if can_drift else (0.0, "")
-    plan = fitting.plan_side_fit(draft, earlier, None, draft.rows("features"), drift > settings.max_drift)
+    settles = settings.scaling != "paper"  # which gives spreads, maxima and trends their full weight
+    plan = fitting.plan_side_fit(draft, earlier, None, draft.rows("features"), drift > settings.max_drift, settles)
     model = {**earlier, "plan": plan}
     if plan["step"] != Step.ASSIGN:
         model["space"] = space.fit_space(features, settings.scaling, settings.pca_variance)
@@ -75,9 +76,9 @@ def _labels(algorithm: str, draft: Draft) -> Facts:
         )
 
     fixed = config.segmentation.parameters.get(algorithm, {})
-    clustering = fitting.recluster(
-        draft, plan, earlier, sample, points, algorithm, fixed, must_be_stable=scaling != "paper"
-    )
+    is_default = scaling != "paper"
+    is_provisional = is_default and not plan["window_is_full"] and plan["step"] != Step.SEARCH
+    clustering = fitting.recluster(draft, plan, earlier, sample, points, algorithm, fixed, is_default, is_provisional)
     steadiness = earlier.get("stability", np.nan)
     if plan["step"] != Step.ASSIGN:
         steadiness = stability(clustering, points(sample), config.seed) if plan["window_is_full"] else np.nan

@@ -170,6 +170,23 @@ def test_fits_happen_while_filling_then_yearly_or_on_drift():
     assert "".join(steps) == "rrs" + "a" * 11 + "rarasa"
 
 
+def test_a_model_that_has_settled_is_refitted_less_often_but_always_when_the_window_is_full():
+    plan, steps = None, []
+    for step in range(9):
+        month = shift(date(2025, 1, 1), step)
+        plan = schedule.plan_fit(plan, month, window_is_full=step >= 7, customers=5, filling_refit_months=3)
+        steps.append(plan["step"][0])
+    assert "".join(steps) == "raaraarra"
+
+
+@pytest.mark.parametrize("algorithm", ["hdbscan", "timeseries_kmeans"])
+def test_a_provisional_fit_finds_the_blobs_and_serves_a_longer_window(algorithm):
+    fixed = {"min_cluster_size": 15} if algorithm == "hdbscan" else {"k": 4}
+    model = fit_clustering(BLOBS, algorithm, fixed, is_provisional=True)
+    later = Points(VALUES, series=np.repeat(VALUES[:, None], 6, 1))
+    assert metrics.adjusted_rand_score(TRUTH, assign(model, later).nearest) == 1
+
+
 def test_drift_is_a_shift_in_means_and_not_in_trends_or_by_chance():
     reference = schedule.fit_drift(some_features())
     assert schedule.measure_drift(reference, some_features(1).assign(result_trend=500))[0] < 0.1

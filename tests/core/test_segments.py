@@ -69,7 +69,7 @@ def test_the_search_passes_over_a_better_score_whose_clusters_do_not_come_back()
     rng = np.random.default_rng(0)
     kind = rng.integers(0, 3, 600)
     angle = rng.uniform(0, 2 * np.pi, 600)  # rings, which a mixture fits better the more pieces it may cut anywhere
-    points = Points(8 * np.eye(3)[kind][:, :2] + np.column_stack([np.cos(angle), np.sin(angle)]))
+    points = Points(3 * np.eye(3)[kind][:, :2] + np.column_stack([np.cos(angle), np.sin(angle)]))
     plain, steady = (fit_clustering(points, "gmm", {"max_k": 8}, search=True, must_be_stable=s) for s in (False, True))
     assert stability(plain, points) < 0.8 < stability(steady, points)
     assert adjusted_rand_score(kind, assign(steady, points).labels) > 0.7

@@ -112,4 +112,4 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     return trials
 
 
-DBSCAN = Algorithm("dbscan", "DBSCAN", DEFAULTS, fit, costs, search, max_sample=3_000, has_noise=True, merit=merit)
+DBSCAN = Algorithm("dbscan", "DBSCAN", DEFAULTS, fit, costs, search, max_sample=2_000, has_noise=True, merit=merit)

@@ -9,16 +9,27 @@ from nudge_core.segmentation import tuning
 from nudge_core.segmentation.algorithms.interface import K_RANGE, Algorithm, Parameters, Points, Trial, candidate_ks
 from nudge_core.segmentation.algorithms.kmeans import run_kmeans
 
-# Keeps a component from collapsing onto tied values, such as everyone without debt.
-VARIANCE_FLOOR = 1e-3
+# Of the mean variance. It keeps a component from collapsing onto tied values, such as everyone without debt.
+VARIANCE_FLOOR = 0.02
 
 
 def _mixture(points: Points, k: int, seed: int) -> Any:
     from sklearn.mixture import GaussianMixture
 
-    centres = run_kmeans(points.values, k, seed, points.start).cluster_centers_
-    mixture = GaussianMixture(len(centres), means_init=centres, reg_covar=VARIANCE_FLOOR, max_iter=300)
-    return mixture.set_params(random_state=seed).fit(points.values)
+    # Given means alone, scikit-learn takes the weights and covariances from another K-means, in another order.
+    values, labels = points.values, run_kmeans(points.values, k, seed, points.start).labels_
+    groups = [values[labels == label] for label in np.unique(labels)]
+    floor = max(VARIANCE_FLOOR * values.var(axis=0).mean(), 1e-9)
+    covariances = [np.cov(group.T, bias=True) + floor * np.eye(values.shape[1]) for group in groups]
+    return GaussianMixture(
+        len(groups),
+        weights_init=np.array([len(group) / len(values) for group in groups]),
+        means_init=np.array([group.mean(axis=0) for group in groups]),
+        precisions_init=np.linalg.inv(covariances),
+        reg_covar=floor,
+        max_iter=300,
+        random_state=seed,
+    ).fit(values)
 
 
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:

@@ -33,7 +33,8 @@ DEFAULTS = {
 }
 EMBEDDINGS = {"n_neighbors": (10, 15, 30), "n_components": (2, 5, 10), "min_dist": (0.0, 0.01, 0.1)}
 CLUSTERINGS = {"min_samples": (3, 5, 10), "min_cluster_size": (15, 30, 50, 100)}
-EPOCHS = 200
+# From the principal components, which are a good layout already, more epochs don't raise the trustworthiness.
+EPOCHS = 50
 
 
 def _neighbours(values: Array) -> tuple[Array, Array]:
@@ -65,8 +66,9 @@ def _embed(values: Array, graph: tuple[Array, Array], parameters: Parameters, se
                 np.ascontiguousarray(graph[1][:, :neighbours], dtype=np.float32),
             ),
             force_approximation_algorithm=True,
+            compatibility_layout=True,  # the newer optimizers take half a minute more to compile
             random_state=seed,
-        ).fit_transform(values)
+        ).fit_transform(values, ensure_all_finite=False)
     return embedding.astype(float)  # hdbscan's DBCV refuses float32
 
 
@@ -89,6 +91,11 @@ def dbcv(fitted: Any) -> float:
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
     embedding = _embed(points.values, _neighbours(points.values), parameters, seed)
     return keep_sample(points, cluster_embedding(embedding, parameters).labels_, map=embedding[:, :2])
+
+
+def quick_fit(points: Points, parameters: Parameters, seed: int) -> Model:
+    """On the principal components themselves. UMAP's first import after installing takes over a minute."""
+    return keep_sample(points, cluster_embedding(points.values, parameters).labels_)
 
 
 def costs(model: Model, points: Points) -> Array:
@@ -124,5 +131,5 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
 
 
 HDBSCAN = Algorithm(
-    "hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, max_sample=1_500, has_noise=True, merit=merit
+    "hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, 800, has_noise=True, merit=merit, quick_fit=quick_fit
 )

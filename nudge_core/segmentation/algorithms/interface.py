@@ -42,7 +42,8 @@ class Algorithm:
     """`costs` gives a column for each cluster, and a last one for noise if `has_noise`. The lowest cost wins.
 
     `defaults` names every parameter, with the value that serves before the search. `search` gets the fixed ones.
-    `merit` ranks its trials, and is NaN for one that mustn't be chosen.
+    `merit` ranks its trials, and is NaN for one that mustn't be chosen. Where `fit` has a library to compile,
+    `quick_fit` does without it, for a model that serves only until the window is full.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Algorithm:
     max_sample: int
     has_noise: bool = False
     merit: Callable[[Trial, Parameters], float] = lambda trial, fixed: trial["silhouette"]
+    quick_fit: Callable[[Points, Parameters, int], Model] | None = None
 
 
 K_RANGE = {"min_k": 2, "max_k": 10}

@@ -20,12 +20,18 @@ def _series(points: Points) -> Array:
     return np.nan_to_num(points.series)
 
 
-def fit(points: Points, parameters: Parameters, seed: int) -> Model:
-    series, band = _series(points), parameters["band_months"]
+def quick_fit(points: Points, parameters: Parameters, seed: int) -> Model:
+    """Plain means, which customers join by DTW. tslearn compiles for several seconds in every process."""
+    series = _series(points)
     flat = run_kmeans(series.reshape(len(series), -1), parameters["k"], seed, points.start).cluster_centers_
-    centres = flat.reshape(-1, *series.shape[1:])
+    return {"centres": flat.reshape(-1, *series.shape[1:]), "band_months": parameters["band_months"]}
+
+
+def fit(points: Points, parameters: Parameters, seed: int) -> Model:
+    series, start = _series(points), quick_fit(points, parameters, seed)
+    centres, band = start["centres"], start["band_months"]
     if series.shape[1] <= 2 or len(centres) == 1 or band == 0:  # nothing can warp, so K-means is the answer
-        return {"centres": centres, "band_months": band}
+        return start
 
     with warnings.catch_warnings(action="ignore"):  # about optional packages, and about DBA stopping early
         from tslearn.clustering import TimeSeriesKMeans
@@ -39,13 +45,14 @@ def fit(points: Points, parameters: Parameters, seed: int) -> Model:
             random_state=seed,
         ).fit(series)
     # tslearn has no centres when a cluster ran empty; the Euclidean ones serve then.
-    return {"centres": centres if fitted.cluster_centers_ is None else fitted.cluster_centers_, "band_months": band}
+    return start if fitted.cluster_centers_ is None else {**start, "centres": fitted.cluster_centers_}
 
 
 def costs(model: Model, points: Points) -> Array:
     from nudge_core.numeric import dtw
 
-    return dtw.distances(_series(points), model["centres"], model["band_months"])
+    months = model["centres"].shape[1]  # the window may have grown since the fit
+    return dtw.distances(_series(points)[:, -months:], model["centres"], model["band_months"])
 
 
 def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
@@ -53,7 +60,7 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     between = costs({**parameters, "centres": _series(points)}, points)
 
     def attempt(k: int) -> dict[str, float]:
-        distances = costs(fit(points, {**parameters, "k": k}, seed), points)
+        distances = costs(quick_fit(points, {**parameters, "k": k}, seed), points)
         score = tuning.silhouette(between, distances.argmin(axis=1), metric="precomputed")
         return {"inertia": (distances.min(axis=1) ** 2).sum(), "silhouette": score}
 
@@ -61,5 +68,5 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
 
 
 TIMESERIES_KMEANS = Algorithm(
-    "timeseries_kmeans", "K-means on monthly series with DTW", DEFAULTS, fit, costs, search, max_sample=600
+    "timeseries_kmeans", "K-means on monthly series with DTW", DEFAULTS, fit, costs, search, 600, quick_fit=quick_fit
 )
