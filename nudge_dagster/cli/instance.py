@@ -1,6 +1,7 @@
 """The Dagster instance that the commands and the UI share, so that a run from either shows in both."""
 
 import os
+import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -41,6 +42,34 @@ def open_instance(home: Path) -> Iterator[Any]:
         instance = dg.DagsterInstance.from_config(str(home))
     with instance:
         yield instance
+
+
+@contextmanager
+def fewer_flushes() -> Iterator[None]:
+    """Dagster opens its SQLite files for each event, and SQLite flushes a file when its last connection closes.
+
+    That is half of Dagster's time, so one more connection stays open. A power cut can lose events, but no file.
+    """
+    from sqlalchemy import Engine, event
+
+    held: dict[str, sqlite3.Connection] = {}
+
+    def hold(connection: object, _: object) -> None:
+        if isinstance(connection, sqlite3.Connection):
+            _, _, path = connection.execute("PRAGMA database_list").fetchone()
+            if path not in held and connection.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+                held[path] = sqlite3.connect(path, check_same_thread=False)
+                held[path].execute("PRAGMA schema_version").fetchall()  # a connection counts from its first read
+            if path in held:
+                connection.execute("PRAGMA synchronous = NORMAL")
+
+    event.listen(Engine, "connect", hold)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "connect", hold)
+        for connection in held.values():
+            connection.close()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import dagster as dg
 from sqlalchemy.exc import OperationalError
 
 from nudge_core.errors import NudgeError
-from nudge_dagster.cli.instance import dagster_home, open_instance, own_runs
+from nudge_dagster.cli.instance import dagster_home, fewer_flushes, open_instance, own_runs
 from nudge_dagster.config import Project
 from nudge_dagster.factory import build_definitions
 from nudge_dagster.pipeline.making import Maker
@@ -31,9 +31,11 @@ class Jobs:
         self, job: str, config: dict[str, Any] | None = None, tags: dict[str, str] | None = None, **selection: Any
     ) -> dict[str, str]:
         """Gives each failed step's sentence."""
-        result = self.definitions.resolve_job_def(job).execute_in_process(
-            {**QUIET, **(config or {})}, self.instance, raise_on_error=False, tags=self.tags | (tags or {}), **selection
-        )
+        config, tags = QUIET | (config or {}), self.tags | (tags or {})
+        with fewer_flushes():
+            result = self.definitions.resolve_job_def(job).execute_in_process(
+                config, self.instance, raise_on_error=False, tags=tags, **selection
+            )
         failures = {}
         for event in result.get_step_failure_events():
             failure, step = event.step_failure_data, event.step_key or ""
