@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.peers import CUSHION, Budgets
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS
@@ -12,10 +12,9 @@ from nudge_core.taxonomy import AMOUNTS
 MIN_PEERS = 15
 MIN_PAST_MONTHS = 3
 SIGNED = ("result", "investments")
-# Amounts are compared as log(amount + CUSHION * scale): as ratios when large, and as differences when small.
-CUSHION = 0.03
 MIN_NOISE = 0.04
-# A past month counts as no farther from the median than this many of its own swings, and of the peers'.
+PLAIN_PERIOD = 3
+# An unusual month counts as no farther from the median than this many of the customer's own swings.
 REACH = 2.5
 
 
@@ -70,13 +69,16 @@ def steadied(customers: Budgets, adjusted: Array) -> tuple[Array, Array]:
     return np.where(customers.among(*SIGNED)[:, None], adjusted, logs(adjusted)), rest
 
 
-def centre_and_variance(values: Array, noise: Array | float = 0.0) -> tuple[Array, Array]:
-    """Mean and variance, with unusual months such as a bonus or a time away pulled in."""
-    median, months = arrays.median(values)[..., None], arrays.present(values)
+def pulled_in(values: Array, noise: float = 0.0) -> Array:
+    """With unusual months, such as a bonus or a time away, moved towards the rest."""
+    median = arrays.median(values)[..., None]
     reach = REACH * (arrays.quantile(np.abs(values - median), 0.75) + noise)[..., None]
-    pulled = np.clip(values, median - reach, median + reach)
-    centre = arrays.mean(pulled)
-    return centre, np.nan_to_num(arrays.mean((pulled - centre[..., None]) ** 2)) * arrays.ratio(months, months - 1)
+    return np.clip(values, median - reach, median + reach)
+
+
+def centre_and_variance(values: Array) -> tuple[Array, Array]:
+    centre, months = arrays.mean(values), arrays.present(values)
+    return centre, np.nan_to_num(arrays.mean((values - centre[..., None]) ** 2)) * arrays.ratio(months, months - 1)
 
 
 def fit_baseline(peers: Budgets) -> Baseline:
@@ -91,9 +93,13 @@ def fit_baseline(peers: Budgets) -> Baseline:
     swing = np.nan_to_num(values - arrays.mean(values)[..., None])
     slopes = arrays.ratio((swing * rest).sum(axis=-1), (rest**2).sum(axis=-1), np.nan)
     coupling = np.nan_to_num(arrays.median(among(slopes), axis=0)).clip(0, 1)
-    _, variance = centre_and_variance(values - coupling[:, None] * rest, MIN_NOISE)
+    # The last months are left out, or the troubles in them would pass for ordinary noise.
+    past = (values - coupling[:, None] * rest)[..., : max(values.shape[-1] - PLAIN_PERIOD, MIN_PAST_MONTHS + 1)]
+    _, variance = centre_and_variance(pulled_in(past, MIN_NOISE))
+    months = arrays.present(past)
+    has_it &= (np.nansum(np.abs(adjusted[..., : past.shape[-1]]), axis=-1) > 0) & (months > MIN_PAST_MONTHS)
     spread = among(np.log(np.maximum(variance, MIN_NOISE**2)))
-    centre, freedom = arrays.mean(spread, axis=0), arrays.mean(among(peers.months[:, None] - 1.0), axis=0)
+    centre, freedom = arrays.mean(spread, axis=0), arrays.mean(among(months - 1.0), axis=0)
     # The logarithm of a variance with d degrees of freedom is too low by 1 / d, and varies by 2 / d. What is left is
     # real difference between people, and the more of it there is, the less the peers say about any one of them.
     between = arrays.mean((spread - centre) ** 2, axis=0) - 2 / freedom

@@ -11,16 +11,23 @@ from functools import reduce
 import numpy as np
 
 from nudge_core.anomalies import baseline
-from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, SIGNED, Baseline, centre_and_variance, logs
+from nudge_core.anomalies.baseline import (
+    MIN_NOISE,
+    MIN_PAST_MONTHS,
+    PLAIN_PERIOD,
+    SIGNED,
+    Baseline,
+    centre_and_variance,
+    logs,
+)
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
-from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.peers import CUSHION, Budgets
 from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 
 # Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
-PLAIN_PERIOD = 3
 MIN_SPREAD_SHARE = 1 / 3
 MIN_LASTING_SHARE = 1 / 4
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
@@ -57,8 +64,8 @@ def _since_it_began(past: Array) -> Array:
 
 
 def is_lasting(found: dict[str, Array]) -> Array:
-    """Whether even the period's mildest month has a good part of the change."""
-    return found["least_change"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
+    """Whether even the period's mildest month has a good part of the change, but for an ordinary dip."""
+    return found["least_change"] + found["swing"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
 
 
 def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
@@ -81,29 +88,31 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
     values, rest = baseline.steadied(customers, adjusted)
     values, adjusted = sign * (values - reference.coupling[:, None] * rest), sign * adjusted
     least = np.where(customers.has_income[:, None] & ~customers.among(*COUNTS_WHEN_SMALL), negligible, negligible / 4)
-    # Incomes are either steady or not, so the peers' swing is no reason to keep a bonus in someone's own.
-    reach = np.where(customers.among("revenue"), MIN_NOISE / 2, reference.noise)
+    is_income = customers.among("revenue")
 
     def over(period: int) -> dict[str, Array]:
         (past, recent), (steady_past, steady_recent) = _split(adjusted, period), _split(values, period)
         counts = _since_it_began(past)
         past, steady_past = np.where(counts, past, np.nan), np.where(counts, steady_past, np.nan)
+        # A bonus is no part of a steady income's noise. Spending has had its one-offs cut already.
+        steady_past[:, is_income] = baseline.pulled_in(steady_past[:, is_income], MIN_NOISE / 2)
         past_months, typical = arrays.present(past), arrays.median(past)
-        (centre, variance), own = centre_and_variance(steady_past, reach), np.maximum(past_months - 1, 0)
+        (centre, variance), own = centre_and_variance(steady_past), np.maximum(past_months - 1, 0)
         freedom, size = own + reference.prior_months, np.abs(typical)
         noise = np.sqrt((own * variance + reference.prior_months * reference.noise**2) / freedom).clip(min=MIN_NOISE)
         margin = np.where(customers.among(*SIGNED), least, logs(size + least) - logs(size))
         shift = _lasting(steady_recent, noise) - centre
         error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
         t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
-        is_occasional = (past == 0).sum(axis=-1) > past_months / 4
+        is_occasional = (past == 0).any(axis=-1)
         return {
             "period_months": np.full(typical.shape, period),
             "past_months": past_months,
             "noise": noise,
             "kind": np.where(customers.among("card_expenses"), CARD, np.where(is_occasional, OCCASIONAL, REGULAR)),
-            "change": scale * (_lasting(recent, noise * (size + baseline.CUSHION)) - typical),
+            "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
             "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
+            "swing": np.where(customers.among(*FALLS_ARE_ADVERSE), 0, scale * noise * size),
             "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
         }
 
@@ -132,7 +141,7 @@ def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
     is_total = customers.among("expenses", "result")[:, None]
     others = customers["expenses"][:, None] - np.where(is_total, customers["expenses"][:, None], customers.amounts)
     others_past, others_recent = parts(others - shown[:, :1])
-    usual, variance = centre_and_variance(others_past)
+    usual, variance = centre_and_variance(baseline.pulled_in(others_past))
     saved = usual - np.fmax.reduce(others_recent, axis=-1)
     return {
         "recent": arrays.mean(recent),
@@ -220,7 +229,8 @@ CHANGE = Detector(
         "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
         "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
-        "is_lasting": "least_change is over a quarter of change.",
+        "swing": "For spending, the noise in money: how far an ordinary month can dip.",
+        "is_lasting": "least_change plus swing is over a quarter of change.",
         "change_z": "The evidence for an adverse change, as a normal score.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
         "offset_by": "How much less other spending, or more income, there was in every month of the period.",

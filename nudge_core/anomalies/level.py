@@ -108,12 +108,10 @@ def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Ar
     }
 
 
-def _corrected(found: dict[str, Array], broad: dict[str, Array]) -> dict[str, Array]:
-    """The band of income may correct the peer group's score, either way, to within a standard deviation of its own."""
-    is_overruled = (broad["level_z"] - 1 > found["level_z"]) & (broad["level_z"] > 0) | (found["peers"] == 0)
-    chosen = {key: np.where(is_overruled, values, found[key]) for key, values in broad.items()}
-    own_z = np.where(found["peers"] == 0, broad["level_z"], found["level_z"])
-    return {**chosen, "level_z": np.clip(own_z, broad["level_z"] - 1, broad["level_z"] + 1)}
+def _stricter(found: dict[str, Array], broad: dict[str, Array]) -> dict[str, Array]:
+    """The figures of whichever peers the level is rarer among."""
+    is_broad = (broad["level_z"] > found["level_z"]) & (broad["peers"] > 0) | (found["peers"] == 0)
+    return {key: np.where(is_broad, values, found[key]) for key, values in broad.items()}
 
 
 def _fit_as_the_paper(peers: Budgets, _: Model) -> Judge:
@@ -165,7 +163,7 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
 
         def judge(group: Budgets) -> dict[str, Array]:
             broad = judge_by_group(group, np.searchsorted(edges, group.scale), bands)
-            found = _corrected(measure_level(group, reference), broad)
+            found = _stricter(measure_level(group, reference), broad)
             return {**found, "high_least_level": np.broadcast_to(high_least, found["level"].shape)}
 
         return judge

@@ -38,7 +38,8 @@ def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
     full = arrays.quantile(pay, 0.75)
     lost = before(pay) - pay[:, -1]
     have_left = (before(bills) > MIN_BILLS * own.scale) & (bills[:, -1] < before(bills) / 3)
-    has_faded = spent[:, -1] < before(spent) / 3
+    # Whoever is still paid here, but less, has every reason to spend less.
+    has_faded = (pay[:, -1] < full / 4) & (spent[:, -1] < before(spent) / 3)
     is_topped_up = (pay[:, -1] < full / 10) & (sent[:, -1] - before(sent) > MIN_TOP_UP * lost)
     return (pay[:, -1] < full / 2) & (have_left | has_faded | is_topped_up)
 

@@ -3,10 +3,11 @@
 import pandas as pd
 
 from nudge_core import sql
+from nudge_core.backtest.planting import OF_A_CATEGORY
 
 # Whether a rule is the fitting one for a trouble.
-NAMES_IT = """CASE WHEN role = 'card_surge' THEN rule IN ('excess_card', 'card_deviation')
-    WHEN role IN ('category_rise', 'chronic_excess') THEN rule = 'excess_' || truth.category ELSE rule = role END"""
+NAMES_IT = f"""CASE WHEN role = 'card_surge' THEN rule IN ('excess_card', 'card_deviation')
+    WHEN role IN {OF_A_CATEGORY} THEN rule = 'excess_' || truth.category ELSE rule = role END"""
 
 
 def score_troubles(con: sql.Connection, alerts: sql.Table, truth: sql.Table) -> pd.DataFrame:

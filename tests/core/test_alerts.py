@@ -89,6 +89,7 @@ TOLD = {
     "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
     "unpaid": ([], {"income_drop"}),
     "moved": ([], set()),
+    "tightens": ([], {"income_drop"}),
 }
 
 
@@ -130,6 +131,9 @@ def transactions():
     stops = {"unpaid": ["income"], "moved": ["income", "home"]}
     for who, categories in stops.items():
         frame = frame[~((frame.customer_id == who) & frame.category.isin(categories) & (frame.timestamp > "2025-12"))]
+    # Pay is cut to two fifths, and they cut their bills as much and buy almost nothing.
+    is_cut = (frame.customer_id == "tightens") & (frame.timestamp > "2025-12")
+    frame.loc[is_cut, "amount"] *= np.where(frame.category[is_cut].isin(["income", "home"]), 0.4, 0.05)
     told = pd.DataFrame([row for rows, _ in TOLD.values() for row in rows]).fillna({"instrument": "account"})
     return pd.concat([frame, told], ignore_index=True)
 

@@ -45,6 +45,17 @@ def test_planting_by_hand(con):
     assert (totals, planted.schema) == ({"cut": 600, "loans": 1000 - 3 * 40, "later": 1000, "left": 1000}, rows.schema)
 
 
+def test_a_tripled_habit_is_its_own_purchases_and_no_others(con):
+    rows = sql.query(
+        con,
+        """SELECT 'c' AS customer_id, TIMESTAMP '2025-05-05' AS "timestamp", -10::DECIMAL(18, 2) AS amount,
+               unnest(['food', 'food', 'home']) AS category, 'account' AS instrument, '' AS subcategory,
+               false AS is_instalment, false AS is_reversed""",
+    )
+    planted = planting.plant(con, rows, truth(("c", "habit_tripled", "food", "2025-04", 3)), date(2025, 5, 1))
+    assert planted["amount"].to_pylist() == [-30, -30, -10]
+
+
 def test_a_trouble_counts_only_by_its_own_rule_and_in_its_own_months(con):
     troubles = truth(*((who, "category_rise", "food", "2025-04", 0) for who in ("prompt", "fades", "wrong", "early")))
     alerts = pd.DataFrame(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
 from nudge_core.anomalies.change import backwards, fit_thresholds, is_lasting, measure_change
@@ -59,6 +59,12 @@ def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
     assert evidence(erratic, 2) < evidence(erratic, 5) < 2
 
 
+def test_one_quiet_month_ends_a_rise_for_a_steady_customer_but_not_for_an_erratic_one():
+    steady, erratic = [200, 210, 190] * 3, [100, 200, 380] * 3
+    found = measure_change(bank([[*past, 700, 210, 700] for past in (steady, erratic)]), plain(12), 0.04)
+    assert is_lasting(found)[:, FOOD].tolist() == [False, True]
+
+
 def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
     found = measure_change(bank([200] * 6 + [235] * 3, revenue=np.array([1000] * 8 + [700])), plain(9), 0.04)
     assert (found["period_months"][0, REVENUE], found["change"][0, REVENUE]) == (1, pytest.approx(300))
@@ -80,16 +86,16 @@ def test_only_a_customers_own_months_are_reversed():
 @pytest.mark.parametrize("budget", [0.01, 0.05])
 def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_in_trouble(budget):
     rng = np.random.default_rng(0)
-    food, leisure = 200 * np.exp(
-        rng.standard_t(4, (2, 3000, 12)) * 0.15 + rng.normal(0, 0.08, (2, 3000, 12)).cumsum(-1)
-    )
-    food[:300, -3:] *= 3
+    # Habits wander and come back, so that spending falls as readily as it rises.
+    walks = signal.lfilter([1], [1, -0.9], rng.normal(0, 0.08, (2, 12_000, 60)))[..., -12:]
+    food, leisure = 200 * np.exp(walks + 0.15 * rng.standard_t(4, walks.shape))
+    food[:1200, -3:] *= 3
     sample = bank(food, leisure)
     reference = fit_baseline(sample)
     found = measure_change(sample, reference, 0.01)
     passes = (found["change_z"] > fit_thresholds(sample, reference, budget, 0.01)[found["kind"]]) & is_lasting(found)
-    assert 0.4 * budget < passes[300:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
-    assert passes[:300, FOOD].mean() > 0.5
+    assert 0.4 * budget < passes[1200:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
+    assert passes[:1200, FOOD].mean() > 0.5
 
 
 def test_a_level_is_judged_without_its_peak_among_those_who_have_it():
