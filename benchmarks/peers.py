@@ -1,11 +1,12 @@
 """What peer groups add: lasting excesses found at equal false warnings, with peers chosen in each way.
 
-No other trouble depends on the peer group: a change is judged against the customer's own past and the whole bank.
+They are planted before the algorithms are fitted, so overspenders can form a group of their own.
 
 python -m benchmarks.peers FOLDER [--seeds 21 22] [--data PUBLIC_DATA]
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,12 @@ import pandas as pd
 from benchmarks.household_bank import write_household_bank
 from benchmarks.projects import BANK, example_project, materialize, results
 from benchmarks.rough_bank import write_rough_bank
-from nudge_core.anomalies import evidence, norms
-from nudge_core.anomalies.interface import Study
+from nudge_core.anomalies import evidence, level, norms
+from nudge_core.anomalies.interface import FitGroup, Study, judge_by_group
+from nudge_core.anomalies.peers import Budgets, pool_segments
 from nudge_core.anomalies.routine import budget_panel
 from nudge_core.backtest import planting
+from nudge_core.backtest.peers import share_found
 from nudge_core.features.income import income_streams
 from nudge_core.features.series import build_panel
 from nudge_core.features.summary import summarize
@@ -27,8 +30,6 @@ from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering
 from nudge_dagster.config import load_project
-
-FALSE_WARNINGS = 0.03
 
 
 def peer_choices(points: Points, features: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -41,13 +42,23 @@ def peer_choices(points: Points, features: pd.DataFrame) -> dict[str, np.ndarray
     return choices
 
 
-def share_found(found: pd.DataFrame, truth: pd.DataFrame) -> float:
-    """Of the lasting excesses, above the score that 3% of the untouched pass in any of those categories."""
-    planted = truth[truth.role == "chronic_excess"].rename(columns={"category": "variable"})
-    untouched = truth.customer_id[truth.role == planting.UNTOUCHED]
-    others = found[found.customer_id.isin(untouched) & found.variable.isin(planted.variable)]
-    threshold = others.groupby("customer_id").level_z.max().fillna(0).quantile(1 - FALSE_WARNINGS)
-    return (planted.merge(found, on=["customer_id", "variable"], how="left").level_z > threshold).mean()
+def levels_found(
+    customers: Budgets, points: Points, labels: np.ndarray, study: Study, truth: pd.DataFrame
+) -> dict[str, float]:
+    """By the groups alone, and as the detector has it: by them or the third of incomes, whichever is stricter."""
+    is_planted = (truth.role != planting.UNTOUCHED).to_numpy()
+    columns = np.array([customers.variables.index(category) for category in truth.category[is_planted]])
+    optional, pools = study.taxonomy.superfluous, pool_segments(points.values, labels, study.settings.min_peers)
+    fits: dict[str, FitGroup] = {
+        "alone": lambda peers, _: partial(level.measure_level, reference=level.fit_level(peers, optional)),
+        "with incomes": level.LEVEL.fit(customers, study),
+    }
+    found = {}
+    for name, fit in fits.items():
+        judges = {label: fit(customers.take(rows), {}) for label, rows in pools.items()}
+        scores = judge_by_group(customers, labels, judges)["level_z"]
+        found[name] = share_found(scores[~is_planted][:, np.unique(columns)], scores[is_planted, columns])
+    return found
 
 
 def compare_peers(folder: Path, seed: int) -> pd.DataFrame:
@@ -72,17 +83,18 @@ def compare_peers(folder: Path, seed: int) -> pd.DataFrame:
     features, budgets = summarize(panel), budget_panel(con, inputs, months, config.taxonomy)
     model, shapes = space.fit_space(features), space.scale_series(space.fit_series(panel, "default"), panel)
     points = Points(space.project(model, space.scale(model, features)), series=shapes)
-    rows = {}
-    for name, labels in peer_choices(points, features).items():
-        grouped = norms.Grouped(budgets, labels, labels, points.values)
-        weighed = evidence.weigh_evidence(con, grouped, norms.fit_norms(grouped, study, config.start_month), inputs)
-        found = weighed["evidence"]
-        found = found if isinstance(found, pd.DataFrame) else found.to_pandas()
-        rows[name] = {
-            "found": share_found(found.astype({"variable": str}), truth),
-            "groups": len(set(labels)),
+    customers = norms.budgets_under(budgets, study, config.start_month)
+    judged = np.flatnonzero(
+        (customers.months >= 6) & features.customer_id.isin(truth.customer_id) & (features.months_inactive == 0)
+    )
+    customers, truth = customers.take(judged), truth.set_index("customer_id").loc[features.customer_id[judged]]
+    choices = peer_choices(points, features)
+    return pd.DataFrame(
+        {
+            name: levels_found(customers, points.take(judged), labels[judged], study, truth)
+            for name, labels in choices.items()
         }
-    return pd.DataFrame(rows).T
+    )
 
 
 def main() -> None:
@@ -105,7 +117,7 @@ def main() -> None:
         if args.only and name not in args.only:
             continue
         tables = [compare_peers(folder, seed) for seed in args.seeds]
-        print(name, (sum(tables) / len(tables)).round(3), sep="\n", flush=True)
+        print(name, pd.concat(tables).groupby(level=0).mean().round(3).to_string(), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How often the alerts are right, and how well the segments match the planted kinds.
+"""How often the alerts are right.
 
 python -m benchmarks.quality FOLDER [--seeds 11 12 13] [--banks raw rough] [--customers N]
     [--data PUBLIC_DATA] [--paper]
@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.enrichment import raw_project
 from benchmarks.household_bank import write_household_bank
@@ -83,37 +82,17 @@ def score_alerts(folder: Path) -> dict[str, float]:
     return summarize(found, healthy=healthy, decoys=decoys, overdrawn=overdrawn) | score_subscriptions(folder)
 
 
-def score_segments(folder: Path) -> dict[str, float]:
-    con = results(folder)
-    last = con.sql(
-        f"""SELECT kind, segment FROM segments JOIN '{folder}/truth.parquet' USING (customer_id)
-            WHERE month = (SELECT max(month) FROM segments)"""
-    ).df()
-    kept = (
-        con.sql(
-            """SELECT avg((now.segment = was.segment)::INT) AS kept FROM segments AS now
-           JOIN segments AS was ON was.customer_id = now.customer_id AND was.month = now.month - INTERVAL 1 MONTH
-           GROUP BY now.month ORDER BY now.month"""
-        )
-        .df()
-        .kept
-    )
-    return {
-        "segments": last.segment.nunique(),
-        "adjusted Rand": adjusted_rand_score(last.kind, last.segment),
-        "kept id, filling": kept[:10].min(),
-        "kept id, search": kept[10],
-        "kept id, routine": kept[11:].min(),
-    }
-
-
-def try_simulated(bank: str, folder: Path, seed: int, customers: int, settings: str) -> dict[str, float]:
+def simulated_project(bank: str, folder: Path, seed: int, customers: int, settings: str = "") -> Path:
     if not folder.exists():
         BANKS[bank](folder, seed, customers)
         path = folder / "nudge.toml"
         path.write_text((path.read_text() if path.exists() else BANK) + settings)
-    materialize(folder, ["alerts"])
-    return score_alerts(folder) | score_segments(folder)
+    return folder
+
+
+def try_simulated(bank: str, folder: Path, seed: int, customers: int, settings: str) -> dict[str, float]:
+    materialize(simulated_project(bank, folder, seed, customers, settings), ["alerts"])
+    return score_alerts(folder)
 
 
 def try_real(folder: Path, seed: int) -> dict[str, float]:

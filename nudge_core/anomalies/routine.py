@@ -85,6 +85,13 @@ def _unusable(panel: Panel, joined_later: Array) -> Array:
     return is_partial | was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1) | is_incomplete
 
 
+def scale_of(amounts: Array, min_scale: float = 0.0) -> tuple[Array, Array]:
+    """What each customer's amounts are material against, and whether that is an income."""
+    revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
+    has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
+    return np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)), has_income
+
+
 def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
     """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
     variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
@@ -93,14 +100,13 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_sc
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]
         amounts, routine, spread = (np.where(unusable, np.nan, values) for values in (amounts, routine, spread))
-    revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
-    has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
+    scale, has_income = scale_of(amounts, min_scale)
     return Budgets(
         variables=variables,
         amounts=amounts,
         routine=routine,
         spread=spread,
-        scale=np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)),
+        scale=scale,
         has_income=has_income,
         stated_income=panel.customers.income.to_numpy(dtype=float),
     )

@@ -7,12 +7,11 @@ import pandas as pd
 
 from nudge_core.reporting.labels import Labels, counted, heading, words
 from nudge_core.reporting.summary import Rows
-from nudge_core.segmentation.comparison import AUTO_NEEDS
+from nudge_core.segmentation.comparison import AUTO_NEEDS, MIN_FOUND_LEAD
 from nudge_core.taxonomy import Taxonomy
 
 MOVES_SHOWN = 8
 NOTABLE_SHARE = 0.02
-SIMILAR_SILHOUETTE = 0.01
 SOUND = "steady, balanced, clearer than chance and cover nearly everyone"
 VERDICTS = {
     "distinct": "Distinct groups",
@@ -46,7 +45,7 @@ def portrait(profile: Mapping[str, Any], taxonomy: Taxonomy, labels: Labels) -> 
 def best_algorithm(comparison: pd.DataFrame, used: str) -> str:
     """Only one whose groups are more than any cloud of customers could be cut into can be best."""
     rows = comparison.set_index("algorithm")
-    eligible = rows.query(f"{AUTO_NEEDS} and verdict == 'distinct'").silhouette_common.dropna()
+    eligible = rows.query(f"{AUTO_NEEDS} and verdict == 'distinct'").excess_found.dropna()
     if len(rows) == 1:
         return f"Only {heading(used)} is run. Its verdict: {VERDICTS[rows.verdict.iloc[0]].lower()}."
     if eligible.empty:
@@ -55,12 +54,12 @@ def best_algorithm(comparison: pd.DataFrame, used: str) -> str:
             f"balanced and clearer than chance. The peer groups come from {heading(used)}."
         )
     best = str(eligible.idxmax())
-    why = f"of the {len(eligible)} whose groups are {SOUND}, it separates customers most clearly"
+    why = f"of the {len(eligible)} whose groups are {SOUND}, it shows up most overspending"
     why = why if len(eligible) > 1 else f"only its groups are {SOUND}"
-    said = f"{heading(best)} is best: {why} (silhouette {eligible[best]:.2f}). The peer groups come from"
+    said = f"{heading(best)} is best: {why} ({eligible[best]:.0%} of planted excesses). The peer groups come from"
     if used == best:
         return f"{said} it."
-    is_close = used in eligible and eligible[best] - eligible[used] < SIMILAR_SILHOUETTE
+    is_close = used in eligible and eligible[best] - eligible[used] < MIN_FOUND_LEAD
     return f"{said} {heading(used)}{', which is as good' if is_close else ''}."
 
 

@@ -18,6 +18,7 @@ RESAMPLES = 3
 RESAMPLE_SHARE = 0.8
 STABLE = 0.8
 MAX_TRIED = 6
+MOST, NEARLY = 0.6, 0.9
 TRIAL_SCORES = (
     *("clusters", "noise_share", "inertia", "silhouette", "davies_bouldin", "calinski_harabasz"),
     *("stability", "bic", "aic", "dbcv", "trustworthiness"),
@@ -79,11 +80,15 @@ def _choose_stable(points: Points, algorithm: str, fixed: Parameters, trials: li
     """Move the choice to the best setting whose clusters come back in other samples, or else to the steadiest.
 
     A score says how well clusters fit this sample, and the best often has a cut through one group that the next
-    sample puts elsewhere. Of settings with as many clusters, only the best is tried.
+    sample puts elsewhere. Of settings with as many clusters, only the best is tried. Of those that score about as well
+    as the chosen one, any that doesn't leave most customers in one cluster comes first.
     """
     method = ALGORITHMS[algorithm]
     ranked = [t for t in trials if t["clusters"] > 1 and not np.isnan(method.merit(t, fixed))]
     ranked.sort(key=lambda t: (not t.get("is_chosen"), t["clusters"] < 3, -method.merit(t, fixed)))
+    if ranked and "largest" in (first := ranked[0]):
+        least, fewest = NEARLY * first["silhouette"], min(3, first["clusters"])
+        ranked.sort(key=lambda t: t["largest"] > MOST or t["silhouette"] < least or t["clusters"] < fewest)
     best = {t["clusters"]: t for t in reversed(ranked)}
     tried = []
     for trial in [t for t in ranked if t is best[t["clusters"]]][:MAX_TRIED]:

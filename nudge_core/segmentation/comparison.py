@@ -15,8 +15,10 @@ from nudge_core.segmentation.space import numeric_columns, variable_group
 GROUPS = ("money", "shares", "demographics")
 MIN_STABILITY = 0.7
 MIN_LEAD = 0.02
-# What `auto` asks of peer groups before it looks at the silhouette.
+# What `auto` asks of peer groups before it looks at what they find.
 AUTO_NEEDS = "coverage >= 0.9 and clusters >= 3 and largest_share <= 0.7 and stability >= 0.6"
+# A smaller lead in `excess_found` may be chance, and isn't worth moving everyone to new segments.
+MIN_FOUND_LEAD = 0.02
 
 
 def kruskal_wallis(values: Array, labels: Array) -> Array:
@@ -79,6 +81,7 @@ def compare_algorithms(
     labels: Mapping[str, Array],
     tests: pd.DataFrame | None = None,
     stability: Mapping[str, float] | None = None,
+    excess_found: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
     """One row for each algorithm.
 
@@ -99,6 +102,7 @@ def compare_algorithms(
             "largest_share": shares.max(initial=0),
             "balance": -(shares * np.log(shares)).sum() / np.log(len(shares)) if len(shares) > 1 else 0.0,
             "stability": (stability or {}).get(algorithm, np.nan),
+            "excess_found": (excess_found or {}).get(algorithm, np.nan),
             **tuning.quality(values, found),
             "common_customers": int(common.sum()),
             **{f"{score}_common": value for score, value in on_common.items()},
@@ -115,8 +119,7 @@ def compare_algorithms(
 
 
 def choose_algorithm(comparison: pd.DataFrame) -> str:
-    """Of those that meet `AUTO_NEEDS`, the best silhouette on the common customers; else K-means or the first."""
-    eligible = comparison.query(AUTO_NEEDS).dropna(subset="silhouette_common")
-    if len(eligible):
-        return str(eligible.algorithm[eligible.silhouette_common.idxmax()])
-    return "kmeans" if "kmeans" in set(comparison.algorithm) else str(comparison.algorithm.iloc[0])
+    """K-means or the first, unless one that meets `AUTO_NEEDS` finds clearly more lasting excesses."""
+    rows = comparison.set_index("algorithm")
+    usual, found = "kmeans" if "kmeans" in rows.index else rows.index[0], rows.query(AUTO_NEEDS).excess_found.dropna()
+    return str(usual if found.empty or found.max() < found.get(usual, -1) + MIN_FOUND_LEAD else found.idxmax())

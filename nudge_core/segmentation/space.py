@@ -29,6 +29,8 @@ DEMOGRAPHIC_WEIGHTS = {"age": 1.0, "income": 0.7, "other": 0.3}
 MAX_DEVIATIONS = 6
 ROUGH_GROUPS = 5
 MIN_FOR_CONTRAST = 100
+# Added to every direction's spread, as a share of the typical one, so that one with hardly any isn't blown up.
+RIDGE = 0.04
 
 
 def variable_group(column: str) -> str:
@@ -153,11 +155,13 @@ def fit_contrast(scaled: Array, variance: float) -> Model:
     """Principal components, after shrinking the directions in which similar customers differ among themselves.
 
     Size is in several features at once and varies widely within any kind of customer, as does use of the card. Left as
-    they are, such directions get cut at an arbitrary place, which moves at every refit.
+    they are, such directions get cut at an arbitrary place, which moves at every refit. And a narrow direction, such
+    as the share of income that is left over, can tell kinds apart, so none is dropped beforehand for being narrow.
+    There are as many components as hold `variance` without the shrinking, which spreads noise over many more.
     """
     from sklearn.cluster import KMeans
 
-    first = fit_pca(scaled, max(variance, 0.9))
+    first = fit_pca(scaled, max(variance, 0.99))
     values, axes = project(first, scaled), first["axes"]
     if len(np.unique(values, axis=0)) < MIN_FOR_CONTRAST:
         return fit_pca(scaled, variance)
@@ -166,12 +170,12 @@ def fit_contrast(scaled: Array, variance: float) -> Model:
         groups = KMeans(ROUGH_GROUPS, n_init=5, random_state=0).fit_predict((values @ shrinking).round(8))
         within = values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
         spreads, directions = np.linalg.eigh(within.T @ within / len(within))
-        shrinking = directions / np.sqrt(spreads + spreads.mean() / 2 + 1e-12)
-    second = fit_pca(values @ shrinking, variance)
-    axes = second["axes"] @ shrinking.T @ axes
+        shrinking = directions / np.sqrt(spreads + RIDGE * (spreads**2).sum() / max(spreads.sum(), 1e-12) + 1e-12)
+    second, count = fit_pca(values @ shrinking, 1), len(fit_pca(scaled, variance)["axes"])
+    axes = second["axes"][:count] @ shrinking.T @ axes
     # A component points where its largest loading does, as in PCA, and not as the eigenvectors happened to.
     signs = np.sign(np.take_along_axis(axes, np.abs(axes).argmax(axis=1)[:, None], axis=1))
-    return {**second, "mean": first["mean"], "axes": signs * axes}
+    return {"mean": first["mean"], "axes": signs * axes, "explained": second["explained"][:count]}
 
 
 def project(model: Model, scaled: Array) -> Array:

@@ -1,17 +1,23 @@
 """The common space, each algorithm's labels, their comparison, and the peer groups."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from nudge_core.anomalies.interface import AnomalySettings, Study
+from nudge_core.backtest.peers import excesses_found
 from nudge_core.errors import MissingInputError
+from nudge_core.features.series import Panel
+from nudge_core.features.summary import summarize
 from nudge_core.months import label
 from nudge_core.numeric.arrays import Array
 from nudge_core.reporting import model_plots, plots
 from nudge_core.segmentation import comparison, naming, profiles, schedule, space
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Points
-from nudge_core.segmentation.clustering import label_table, stability
+from nudge_core.segmentation.clustering import assign, label_table, stability
 from nudge_core.segmentation.schedule import Step
 from nudge_dagster import checks
 from nudge_dagster.assets import fitting
@@ -60,6 +66,11 @@ def _feature_space(draft: Draft) -> Facts:
     }
 
 
+def _points(config: Config, features: pd.DataFrame, values: Array, series: Array | None) -> Points:
+    categories = features[space.categorical_columns(config.segmentation.scaling)].fillna("").to_numpy(str)
+    return Points(values, categories, series, features.customer_id.to_numpy())
+
+
 def _labels(algorithm: str, draft: Draft) -> Facts:
     config, sample, earlier, asset = draft.config, draft.sample("features"), draft.earlier_model(), draft.asset
     plan, months = draft.model("feature_space")["plan"], draft.window()
@@ -67,17 +78,15 @@ def _labels(algorithm: str, draft: Draft) -> Facts:
     scaler = space.fit_series(panel_of(sample, months, variables), scaling) if algorithm == SERIES else {}
 
     def points(reader: Reader) -> Points:
-        features = reader.frame("features")
-        return Points(
-            coordinates_of(reader),
-            features[space.categorical_columns(scaling)].fillna("").to_numpy(str),
-            space.scale_series(scaler, panel_of(reader, months, variables)) if scaler else None,
-            features.customer_id.to_numpy(),
-        )
+        series = space.scale_series(scaler, panel_of(reader, months, variables)) if scaler else None
+        return _points(config, reader.frame("features"), coordinates_of(reader), series)
 
     fixed = config.segmentation.parameters.get(algorithm, {})
     is_default = scaling != "paper"
     is_provisional = is_default and not plan["window_is_full"] and plan["step"] != Step.SEARCH
+    # K-means's search is quick. Without it, the paper's k would cut a group that the first search joins up again.
+    if is_provisional and algorithm == "kmeans" and plan["step"] == Step.REFIT and len(months) >= fitting.QUARTER:
+        plan = {**plan, "step": Step.SEARCH}
     clustering = fitting.recluster(draft, plan, earlier, sample, points, algorithm, fixed, is_default, is_provisional)
     steadiness = earlier.get("stability", np.nan)
     if plan["step"] != Step.ASSIGN:
@@ -96,6 +105,20 @@ def _is_comparison_kept(draft: Draft) -> bool:
     return is_routine and draft.facts_of(draft.asset, back=1)["algorithms"] == ", ".join(_labelled(draft))
 
 
+def _excesses_found(draft: Draft, algorithms: Iterable[str]) -> dict[str, float]:
+    config, sample, fitted = draft.config, draft.sample("features"), draft.model("feature_space")["space"]
+    panel = panel_of(sample, draft.window(), config.taxonomy.series)
+    scaler = space.fit_series(panel, config.segmentation.scaling)
+
+    def group(algorithm: str, customers: Panel) -> Array:
+        features, series = summarize(customers), space.scale_series(scaler, customers) if algorithm == SERIES else None
+        points = _points(config, features, space.project(fitted, space.scale(fitted, features)), series)
+        return assign(draft.model(f"labels_{algorithm}")["clustering"], points).nearest
+
+    study = Study("default", config.taxonomy, AnomalySettings(), config.seed)
+    return excesses_found(panel, coordinates_of(sample), {name: partial(group, name) for name in algorithms}, study)
+
+
 def _algorithm_comparison(draft: Draft) -> Facts:
     made = _labelled(draft)
     earlier, tables = draft.facts_of(draft.asset, back=1), ("algorithm_comparison", "variable_tests")
@@ -108,7 +131,8 @@ def _algorithm_comparison(draft: Draft) -> Facts:
     labels = {name: sample.frame(f"labels_{name}").segment.to_numpy() for name in made}
     tests = comparison.variable_tests(sample.frame("features"), labels)
     steadiness = {name: facts["stability"] for name, facts in made.items() if facts["stability"] is not None}
-    table = comparison.compare_algorithms(coordinates_of(sample), labels, tests, steadiness)
+    found = _excesses_found(draft, steadiness) if steadiness else {}
+    table = comparison.compare_algorithms(coordinates_of(sample), labels, tests, steadiness, found)
     draft.save(algorithm_comparison=table.assign(measured_in=draft.month), variable_tests=tests)
     return {
         "algorithms": ", ".join(made),
@@ -193,7 +217,13 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "segmentation",
             "The algorithms' scores in one space as of their last fit, with `variable_tests`.",
             _algorithm_comparison,
-            [Need("features"), Need("feature_space"), *any_labels, Need("algorithm_comparison", back=1)],
+            [
+                *panel_needs(config),
+                Need("features"),
+                Need("feature_space"),
+                *any_labels,
+                Need("algorithm_comparison", back=1),
+            ],
         ),
         MonthlyAsset(
             "segments",

@@ -110,7 +110,7 @@ def _segments(draft: Draft, labels: Labels) -> dict[str, Any]:
         "best": segment_words.best_algorithm(reader.frame("algorithm_comparison"), used),
         "algorithms": [
             {**row, "verdict": segment_words.VERDICTS[row["verdict"]]}
-            for row in _rows(draft, "algorithm_comparison", "silhouette_common DESC, algorithm")
+            for row in _rows(draft, "algorithm_comparison", "excess_found DESC, silhouette_common DESC, algorithm")
         ],
     }
 

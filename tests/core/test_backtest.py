@@ -1,9 +1,13 @@
 from datetime import date
 
+import numpy as np
 import pandas as pd
+import pytest
 
 from nudge_core import sql
-from nudge_core.backtest import planting, scoring
+from nudge_core.anomalies.interface import AnomalySettings, Study
+from nudge_core.backtest import peers, planting, scoring
+from nudge_core.features.series import Panel
 from nudge_core.taxonomy import Taxonomy
 
 JUNE = pd.Timestamp("2025-06-01")
@@ -75,3 +79,25 @@ def test_a_trouble_counts_only_by_its_own_rule_and_in_its_own_months(con):
         "early": [False, False, -1],
     }
     assert scoring.warned_by_month(con, alerts, troubles[["customer_id"]].assign(month=JUNE)).tolist() == [0.5]
+
+
+def test_peers_add_most_when_they_are_alike_and_nothing_when_the_excess_chooses_them():
+    """Tenants spend half of their income on the home and owners a twentieth, at any income."""
+    rng, taxonomy, is_tenant = np.random.default_rng(0), Taxonomy(), np.arange(600) % 2
+    months = tuple(date(2025, month, 1) for month in range(1, 13))
+    panel = Panel(pd.DataFrame(index=range(600)), taxonomy.series, months, np.zeros((600, len(taxonomy.series), 12)))
+    panel["revenue"][:] = panel["expenses"][:] = rng.lognormal(8, 0.5, (600, 1))
+    panel["home_share"][:] = (np.where(is_tenant, 0.5, 0.05) * rng.lognormal(0, 0.1, 600))[:, None]
+
+    planted = peers.with_excess(panel, taxonomy, np.full(600, "home"), panel["revenue"][:, 0])
+    assert planted["home_share"] == pytest.approx((panel["home_share"] + 1) / 2)
+    assert planted["result"] == pytest.approx(-panel["revenue"])
+
+    groupings = {
+        "kinds": lambda _: is_tenant,
+        "everyone": lambda _: 0 * is_tenant,
+        "by the excess": lambda customers: (customers["home_share"][:, 0] > 0.2).astype(int),
+    }
+    found = peers.excesses_found(panel, is_tenant[:, None], groupings, Study("default", taxonomy, AnomalySettings()))
+    assert found["kinds"] > 0.95
+    assert 0.5 < min(found["everyone"], found["by the excess"]) <= max(found["everyone"], found["by the excess"]) < 0.8

@@ -123,11 +123,12 @@ def test_effect_sizes_by_hand():
     assert (chi, v) == pytest.approx((10, 0.5))
 
 
-def test_auto_passes_over_an_algorithm_that_drops_customers():
-    table = pd.DataFrame({"algorithm": ["kmeans", "ward", "dbscan"], "silhouette_common": [0.3, 0.4, 0.9]})
+def test_auto_leaves_kmeans_only_for_sound_groups_that_find_clearly_more():
+    table = pd.DataFrame({"algorithm": ["kmeans", "ward", "dbscan"], "silhouette_common": [0.9, 0.1, 0.9]})
     table = table.assign(coverage=[1, 1, 0.6], clusters=4, largest_share=0.4, stability=0.9)
-    assert comparison.choose_algorithm(table) == "ward"
-    assert comparison.choose_algorithm(table.assign(stability=np.nan)) == "kmeans"
+    assert comparison.choose_algorithm(table.assign(excess_found=[0.7, 0.8, 0.9])) == "ward"
+    assert comparison.choose_algorithm(table.assign(excess_found=[0.7, 0.71, 0.9])) == "kmeans"
+    assert comparison.choose_algorithm(table.assign(excess_found=np.nan, stability=np.nan)) == "kmeans"
 
 
 def some_features(seed=0, n=400, richer=1.0):

@@ -66,10 +66,10 @@ def test_a_sample_message_names_no_merchant(con):
 
 def test_the_best_algorithm_is_explained_or_there_is_none():
     sound = {"coverage": 1, "clusters": 4, "largest_share": 0.4, "stability": 0.9, "verdict": "distinct"}
-    table = pd.DataFrame({"algorithm": ["kmeans", "ward"], "silhouette_common": [0.2, 0.3], **sound})
+    table = pd.DataFrame({"algorithm": ["kmeans", "ward"], "excess_found": [0.2, 0.3], **sound})
     said = segment_words.best_algorithm(table, "kmeans")
     assert said.startswith("Ward is best")
-    assert said.endswith("(silhouette 0.30). The peer groups come from K-means.")
+    assert said.endswith("(30% of planted excesses). The peer groups come from K-means.")
     assert segment_words.best_algorithm(table.assign(verdict="arbitrary"), "kmeans").startswith("No algorithm")
 
 

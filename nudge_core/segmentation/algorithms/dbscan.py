@@ -15,6 +15,7 @@ from nudge_core.segmentation.algorithms.interface import (
     Trial,
     cluster_counts,
     keep_sample,
+    largest_share,
     nearest_members,
 )
 
@@ -97,8 +98,11 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
         for min_samples in [fixed["min_samples"]] if "min_samples" in fixed else sizes:
             for eps in [fixed["eps"]] if "eps" in fixed else radii(distances, min_samples, limit):
                 labels = DBSCAN(eps, min_samples=min_samples, metric="precomputed").fit_predict(distances)
-                largest = np.bincount(labels + 1)[1:].max(initial=0) / max((labels >= 0).sum(), 1)
-                scores = {**cluster_counts(labels), "largest": largest, **tuning.quality(points.values, labels)}
+                scores = {
+                    **cluster_counts(labels),
+                    "largest": largest_share(labels),
+                    **tuning.quality(points.values, labels),
+                }
                 trials.append({"parameters": {"eps": eps, "min_samples": min_samples}, **scores})
         return [trial for trial in trials if not np.isnan(merit(trial, fixed))]
 

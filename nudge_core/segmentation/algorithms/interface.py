@@ -92,6 +92,11 @@ def cluster_counts(labels: Array) -> dict[str, float]:
     return {"clusters": len(np.unique(labels[labels >= 0])), "noise_share": float((labels == NOISE).mean())}
 
 
+def largest_share(labels: Array) -> float:
+    """Of the points that aren't noise."""
+    return float(np.bincount(labels + 1)[1:].max(initial=0) / max(int((labels >= 0).sum()), 1))
+
+
 def keep_sample(points: Points, labels: Array, **more: Array) -> Model:
     """The fitted points, by which later ones are labelled. Erasure removes a person's row from each array here."""
     ids = np.full(len(points), "") if points.ids is None else points.ids.astype(str)

@@ -15,6 +15,7 @@ from nudge_core.segmentation.algorithms.interface import (
     Trial,
     centroids,
     feasible_k,
+    largest_share,
     search_k,
 )
 
@@ -71,7 +72,8 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
         fitted = run_kmeans(points.values, k, seed)
         half = points.values[arrays.bounded(len(points), len(points) // 2, seed)]
         stability = adjusted_rand_score(fitted.labels_, run_kmeans(half, k, seed).predict(points.values))
-        return {"inertia": fitted.inertia_, "stability": stability, **tuning.quality(points.values, fitted.labels_)}
+        scores = {"inertia": fitted.inertia_, "stability": stability, "largest": largest_share(fitted.labels_)}
+        return {**scores, **tuning.quality(points.values, fitted.labels_)}
 
     return search_k(points.values, fixed, attempt)
 

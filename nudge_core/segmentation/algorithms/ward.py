@@ -13,6 +13,7 @@ from nudge_core.segmentation.algorithms.interface import (
     centroids,
     feasible_k,
     keep_sample,
+    largest_share,
     nearest_members,
     search_k,
 )
@@ -47,7 +48,7 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     def attempt(k: int) -> dict[str, float]:
         labels = _cut(tree, k)
         inertia = ((points.values - centroids(points.values, labels)[labels]) ** 2).sum()
-        return {"inertia": inertia, **tuning.quality(points.values, labels)}
+        return {"inertia": inertia, "largest": largest_share(labels), **tuning.quality(points.values, labels)}
 
     return search_k(points.values, fixed, attempt)
 
