@@ -79,6 +79,8 @@ PEER_TRAITS = (
     Trait("older", "before", "are over {:.0f}", "age", 1, 55, "Keep things simple and safe."),
     Trait("who pay mostly by card", "after", "put over {:.0%} of their spending on a card", "card_rate", 1, 0.5,
           "Offer card limits and reminders.", weight=0.7),
+    Trait("who hardly use a card", "after", "put under {:.0%} of their spending on a card", "card_rate", -1, 0.05,
+          "Show their budget from the account alone.", weight=0.7),
     Trait("big spenders", "noun", "spend over {:,.0f} a month", "expenses_mean", 1, 1.5, "Offer a budget.", True, 0.5),
     Trait("light spenders", "noun", "spend under {:,.0f} a month", "expenses_mean", -1, 0.6,
           "Find out what is missing.", True, 0.5),

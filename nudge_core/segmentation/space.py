@@ -25,6 +25,7 @@ MAX_LEVELS = 12
 WEIGHTS = {"mean": 1.0, "std": 0.2, "max": 0.2, "trend": 0.1}
 # Debt marks a kind of customer. With as much weight on the other shares, those who overspend on one form a group.
 SHARE_WEIGHT, DEBT_SHARE_WEIGHT = 2.0, 4.0
+CARD_WEIGHT = 0.5  # how people pay says less of them than what they earn and spend
 DEMOGRAPHIC_WEIGHTS = {"age": 1.0, "income": 0.7, "other": 0.3}
 MAX_DEVIATIONS = 6
 ROUGH_GROUPS = 5
@@ -117,7 +118,8 @@ def _weight(column: str) -> float:
     if group == "demographics":
         return DEMOGRAPHIC_WEIGHTS.get(column, DEMOGRAPHIC_WEIGHTS["other"])
     share_weight = DEBT_SHARE_WEIGHT if column.startswith("debt_") else SHARE_WEIGHT
-    return WEIGHTS[column.rsplit("_", 1)[-1]] * (share_weight if group == "shares" else 1)
+    money_weight = CARD_WEIGHT if column.startswith("card_") else 1
+    return WEIGHTS[column.rsplit("_", 1)[-1]] * (share_weight if group == "shares" else money_weight)
 
 
 def scale(model: Model, features: pd.DataFrame) -> Array:
