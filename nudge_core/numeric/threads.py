@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 MAX_THREADS = 4  # beyond this they only queue for the lock
 
 
-def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], most: int = MAX_THREADS) -> list[R]:
     """The results, in the order of `items`."""
     items = list(items)
     if len(items) == 1:
         return [work(items[0])]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, most)) as pool:
         return list(pool.map(work, items))
 
 

@@ -1,4 +1,4 @@
-"""Running one function over shards: in a plain loop, or on a Dask cluster that shares the warehouse folder."""
+"""Running one function over shards: in this process, or on a Dask cluster that shares the warehouse folder."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

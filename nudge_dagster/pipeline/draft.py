@@ -29,6 +29,7 @@ from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, Facts, Sto
 # A list is of Parquet files that hold the table already, with its `month`.
 Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
 PLOT = ".plot"
+SHARDS_AT_A_TIME = 2  # much of the work on one uses a single core, and each takes its own memory
 
 
 def _write(reader: Reader, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
@@ -136,8 +137,13 @@ class Draft:
             return mapper.map(task, self.shards)
         if self.shards == [EVERYONE]:
             return [work(self.everyone)]
-        # A shard has a cache of its own, so that only one is in memory at a time.
-        return mapper.map(lambda buckets: work(replace(self._reader(buckets), cache={})), self.shards)
+
+        def alone(buckets: tuple[int, int]) -> T:
+            """With a cache of its own, so that it is in memory only while it is worked on."""
+            with sql.cursor(self.con) as con:
+                return work(replace(self._reader(buckets), con=con, cache={}))
+
+        return in_threads(alone, self.shards, SHARDS_AT_A_TIME)
 
     def save_shards(self, make: Callable[[Reader], Tables]) -> None:
         """Save tables that have a `customer_id`, a file for each shard."""

@@ -7,8 +7,8 @@ from nudge_core import sql
 from nudge_dagster.storage.warehouse import BUCKETS
 
 type Buckets = tuple[int, int]
-# What one process handles within the default memory limit.
-ROWS_PER_SHARD = 4_000_000
+# One process handles two of these at a time, within 4 GB.
+ROWS_PER_SHARD = 3_500_000
 CUSTOMERS_PER_SHARD = 40_000
 
 
