@@ -13,7 +13,7 @@ ui: .venv/installed
 	$(BIN)/nudge ui --config nudge-demo/nudge.toml
 
 test: lint
-	$(BIN)/pytest -n 2 -rs --dist loadfile -m 'not daemon'
+	$(BIN)/pytest -n 2 -rs --dist worksteal -m 'not daemon'
 
 # Backfills, the schedule and the sensor on a real daemon. Most of its minutes are spent waiting for ticks.
 test-daemon: .venv/installed

@@ -24,6 +24,7 @@ from nudge_dagster.storage.warehouse import StoredFile, Warehouse, new_file
 NOT_GROWN = ("transactions", "enriched_transactions", "rejected_rows", "monthly_ledger", "features", "fingerprints")
 NOT_GROWN += ("evidence", "anomaly_scores", "merchant_evidence")
 READ_ONCE = {"purchase_mix": 12} | dict.fromkeys(("habits", "merchant_history", "lone_prices", "recurring_payments"), 1)
+READ_ONCE |= dict.fromkeys(("customers", "feature_space", "situation", "paced_income", "rfm"), 1)
 
 
 def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
@@ -33,10 +34,17 @@ def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
     rows = pq.read_metadata(small / source).num_rows * customers // had
     shards = shard_ranges(shard_count(rows, customers))
 
-    def copies(path: Path) -> str:
-        number = f"customer_id::INTEGER + {had} * range"
-        return f"""SELECT own.* REPLACE (lpad(({number})::VARCHAR, 8, '0') AS customer_id)
-            FROM {sql.literal(str(path))} AS own, range({math.ceil(customers / had)}) WHERE {number} <= {customers}"""
+    number = f"own + {had} * copy"
+    con.execute(
+        f"""CREATE TABLE renamed AS SELECT *, {shard_sql(len(shards))} AS shard FROM (
+                SELECT lpad(own::VARCHAR, 8, '0') AS was, lpad(({number})::VARCHAR, 8, '0') AS customer_id
+                FROM range(1, {had + 1}) AS a(own), range({math.ceil(customers / had)}) AS b(copy)
+                WHERE {number} <= {customers})"""
+    )
+
+    def copies(path: Path, more: str = "") -> str:
+        return f"""SELECT own.* REPLACE (renamed.customer_id AS customer_id) {more}
+            FROM {sql.literal(str(path))} AS own JOIN renamed ON own.customer_id = was"""
 
     def grown(stored: date, file: StoredFile) -> list[StoredFile]:
         path = warehouse.path(stored, file)
@@ -49,7 +57,7 @@ def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:
             return [file]
         shutil.rmtree(split := large / "split", ignore_errors=True)
         con.execute(
-            f"""COPY (SELECT *, {shard_sql(len(shards))} AS shard FROM ({copies(path)}))
+            f"""COPY ({copies(path, ", shard")})
                 TO {sql.literal(str(split))} ({PARQUET}, PARTITION_BY (shard))"""
         )
         moved = [

@@ -19,6 +19,7 @@ class Measured:
     seconds: float = 0.0
     megabytes: float = 0.0
     samples: list[tuple[float, float]] = field(default_factory=list)
+    processor_seconds: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
@@ -31,7 +32,7 @@ def measure(command: Sequence[object], folder: Path) -> Measured:
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess):
             if len(result.samples) % 25 == 0:
-                children = process.children()
+                children, result.processor_seconds = process.children(), sum(process.cpu_times()[:2])
             result.samples.append((time.time(), sum(each.memory_info().rss for each in (process, *children)) / 1e6))
         time.sleep(0.02)
     if process.returncode:
@@ -49,7 +50,6 @@ def typical(run: Callable[[], Measured]) -> Measured:
 
 
 def show_stages(folder: Path, months: Sequence[date], run: Measured, most: int = 12) -> None:
-    """Several assets are made at a time, so the times add up to more than the run's."""
     warehouse, seconds, megabytes, began = Warehouse(folder / "warehouse"), {}, {}, time.time()
     for month in months:
         for asset, entry in warehouse.entries(month).items():

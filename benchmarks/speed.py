@@ -1,6 +1,6 @@
 """Wall time and peak memory of whole processes, beside the plain pipeline on the same data.
 
-python -m benchmarks.speed FOLDER [--baseline baseline.py] [--only backfill routine large interfaces]
+python -m benchmarks.speed FOLDER [--baseline baseline.py] [--only backfill routine large demo interfaces]
 
 Banks and their first twelve months are kept in FOLDER, so that a second run only measures.
 """
@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -107,7 +108,12 @@ def large(root: Path, _: Path | None) -> None:
         if (customers, rows) == LARGE[0]:
             with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
                 (folder / "nudge.toml").write_text(f'{BANK}[scale]\nscheduler = "{cluster.scheduler_address}"')
-                print(f"  with two Dask workers on this machine, the coordinator: {routine_month(folder)}")
+                workers = [psutil.Process(worker.pid) for worker in cluster.workers.values()]
+                coordinator, theirs = routine_month(folder), sum(sum(each.cpu_times()[:2]) for each in workers)
+                share = coordinator.processor_seconds / (coordinator.processor_seconds + theirs)
+                print(
+                    f"  with two Dask workers here, the coordinator: {coordinator}, and {share:.0%} of the processor time"
+                )
 
 
 def backfill(root: Path, baseline: Path | None) -> None:
@@ -157,10 +163,38 @@ def month_from_ui(folder: Path) -> float:
         return time.time() - started
 
 
+def stored_bytes(*folders: Path) -> int:
+    """A file with several names counts once."""
+    found = (path.stat() for folder in folders for path in folder.rglob("*") if path.is_file())
+    return sum({each.st_ino: each.st_size for each in found}.values())
+
+
+def demo(root: Path, _: Path | None) -> None:
+    """Raw feeds. Nothing has been compiled yet, as after installing."""
+    folder = root / "demo"
+    shutil.rmtree(folder, ignore_errors=True)
+    with TemporaryDirectory() as cache:
+        whole = measure(["env", f"NUMBA_CACHE_DIR={cache}", *NUDGE, "demo", "--folder", folder], root)
+    print(f"nudge demo: {whole}")
+    show_stages(folder, months := Warehouse(folder / "warehouse").months(), whole)
+    sources, stored = stored_bytes(folder / "accounts", folder / "cards"), stored_bytes(folder / "warehouse")
+    print(f"  its warehouse has {stored / 1e6:,.0f} MB, {stored / sources:.1f} times its sources")
+    again = typical(lambda: measure([*NUDGE, "run", "--month", label(months[-1])], folder))
+    print(f"  its last month again, from the stored rows: {again}")
+
+
 def interfaces(root: Path, _: Path | None) -> None:
     folder, con = bank(root, SMALL), sql.connect()
     print(f"A month of {SMALL:,} customers from the Dagster UI: {month_from_ui(folder):.1f} s")
-    for command in ("--help", "run", "check", "explain 00000007", "explain 00000007 --html"):
+    for command in (
+        "--help",
+        "run",
+        "check",
+        "explain 00000007",
+        "explain 00000007 --html",
+        "deliver --dry-run",
+        "backtest",
+    ):
         print(f"nudge {command}: {measure([*NUDGE, *command.split()], folder)}")
 
     text = root / "bank_from_csv"
@@ -177,7 +211,7 @@ def interfaces(root: Path, _: Path | None) -> None:
     print(f"A month from CSV: {typical(lambda: routine_month(text))}")
 
 
-PARTS = {"backfill": backfill, "routine": routines, "large": large, "interfaces": interfaces}
+PARTS = {"backfill": backfill, "routine": routines, "large": large, "demo": demo, "interfaces": interfaces}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,9 +7,12 @@ import sys
 import duckdb
 from click.testing import CliRunner
 
+from benchmarks.projects import materialize
 from nudge_core.synthetic.people import BankPlan
+from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.cli.main import main
+from nudge_dagster.config import load_project
 
 NUDGE = [sys.executable, "-m", "nudge_dagster"]
 # A short window and short histories, so that five months hold a search, routine months and alerts of every kind.
@@ -71,6 +74,11 @@ def nudge(folder, *arguments, succeeds=True):
     )
     assert (result.exit_code == 0) == succeeds, result.output
     return result.output
+
+
+def make_all(folder):
+    """What `nudge run` makes, without Dagster's runs."""
+    materialize(folder, [asset.name for asset in monthly_assets(load_project(folder).config)])
 
 
 def start(folder, *arguments, **options):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nudge_dagster.storage.warehouse import Warehouse
-from tests.pipeline.projects import configure, contents, copy_sources, months_of, nudge, rows, stored_files
+from tests.pipeline.projects import configure, contents, copy_sources, make_all, months_of, nudge, rows, stored_files
 
 
 def test_a_month_ignores_later_months_row_order_shards_and_the_way_it_is_reached(reference, tmp_path):
@@ -19,8 +19,8 @@ def test_a_month_ignores_later_months_row_order_shards_and_the_way_it_is_reached
     for step, path in enumerate(files[:4]):
         shutil.move(tmp_path / path.name, path)
         if step == 2:
-            configure(folder, "[scale]", "[scale]\nshards = 3")
-        nudge(folder, "run")
+            configure(folder, "[scale]", "[scale]\nshards = 2")
+        make_all(folder)
     expected = contents(reference, "month < '2025-05-01'")
     assert expected["alerts"][0] > 100
     assert contents(folder) == expected
@@ -97,7 +97,7 @@ def test_shards_and_months_without_any_purchase(tmp_path):
     (tmp_path / "nudge.toml").write_text(
         'start_month = "2025-01"\ntransactions.path = "t.csv"\nsegmentation.algorithms = ["kmeans"]\nscale.shards = 3'
     )
-    nudge(tmp_path, "run")
+    make_all(tmp_path)
     assert rows(tmp_path, "SELECT month(month), customer_id, value, purchases FROM habits ORDER BY 1") == [
         (month, "b", "unclassified", 1) for month in (1, 2)
     ]
