@@ -111,9 +111,7 @@ def large(root: Path, _: Path | None) -> None:
                 workers = [psutil.Process(worker.pid) for worker in cluster.workers.values()]
                 coordinator, theirs = routine_month(folder), sum(sum(each.cpu_times()[:2]) for each in workers)
                 share = coordinator.processor_seconds / (coordinator.processor_seconds + theirs)
-                print(
-                    f"  with two Dask workers here, the coordinator: {coordinator}, and {share:.0%} of the processor time"
-                )
+                print(f"  with two Dask workers, the coordinator: {coordinator}, {share:.0%} of processor time")
 
 
 def backfill(root: Path, baseline: Path | None) -> None:

@@ -9,7 +9,7 @@ from nudge_dagster.cli.process import tune_process
 # Before the libraries load. On inputs this small, optimizing compiled loops and starting threads cost more than they
 # save. Loops that were compiled like this are kept apart from those of real runs.
 tune_process()
-os.environ |= {"NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(Path(__file__).with_name("__pycache__") / "numba")}
+os.environ |= {"NUMBA_OPT": "1", "NUMBA_CACHE_DIR": str(Path(__file__).with_name("__pycache__") / "numba")}
 os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
