@@ -15,6 +15,8 @@ SUBCATEGORIES = (
     *("bank_fee", "interest", "tax", "rent", "utilities", "insurance", "giving", "funeral", "gambling"),
     *("groceries", "dining", "food_delivery", "fuel", "fares", "gym", "streaming", "goods", "travel"),
 )
+# On a statement, these have the bank's own wording where others have a payee's name.
+WITHOUT_A_PAYEE = ("card_bill", "loan", "interest", "bank_fee", "tax", "cash", "savings", "own_account")
 
 
 class Taxonomy(Settings):

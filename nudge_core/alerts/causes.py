@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.enrichment.descriptors import describe
+from nudge_core.taxonomy import WITHOUT_A_PAYEE
 
 # A second merchant is named only if it comes to this share of the first.
 MIN_SECOND_SHARE = 0.4
@@ -22,6 +23,9 @@ def _causes(con: sql.Connection, asked: pa.Table, spending: sql.Table, situation
         f"""
         WITH parts AS MATERIALIZED (
             SELECT place, causes, spending.subcategory, spending.merchant, any_value(money_at_stake) AS whole,
+                -- A transfer of no known kind may be to anyone.
+                bool_and((category <> 'unclassified' OR is_on_card)
+                    AND coalesce(spending.subcategory, '') NOT IN {WITHOUT_A_PAYEE}) AS is_a_business,
                 round(sum(spent::DOUBLE * CASE
                     WHEN date_diff('month', month, {sql.literal(month)}) < period_months THEN 1 / period_months
                     WHEN causes = 'grew_most' THEN -1 / greatest(months - period_months, 1) END), 2) AS weight
@@ -39,9 +43,9 @@ def _causes(con: sql.Connection, asked: pa.Table, spending: sql.Table, situation
             ) GROUP BY place
         ),
         leading_merchants AS (
-            SELECT place, min((-amount, merchant), 2) AS top FROM (
-                SELECT place, merchant, round(sum(weight), 2) AS amount FROM parts WHERE merchant NOTNULL
-                GROUP BY ALL HAVING amount > 0
+            SELECT place, min((-amount, if(is_named, merchant, '')), 2) AS top FROM (
+                SELECT place, merchant, round(sum(weight), 2) AS amount, bool_or(is_a_business) AS is_named
+                FROM parts WHERE merchant NOTNULL GROUP BY ALL HAVING amount > 0
             ) GROUP BY place
         )
         SELECT place, subcategory, [each[2] FOR each IN top IF each[1] <= {MIN_SECOND_SHARE} * top[1][1]] AS merchants
@@ -66,7 +70,7 @@ def name_causes(
 
     def nameable(names: Sequence[str] | None) -> list[str] | None:
         """A sole trader may be a carer or a therapist. Without the first, the second isn't the largest."""
-        return list(takewhile(lambda name: not is_person(name), names or ())) or None
+        return list(takewhile(lambda name: name and not is_person(name), names or ())) or None
 
     found = _causes(con, asked, spending, situation, month)
     rows = pc.index_in(pa.arange(0, len(fired)), found["place"].combine_chunks())

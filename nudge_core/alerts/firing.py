@@ -13,7 +13,7 @@ from nudge_core.alerts.rules import Case, Rule
 from nudge_core.cashflow.columns import NO_FORECASTS
 from nudge_core.errors import ConfigError
 from nudge_core.features.duplicates import TOTAL_REPEATS
-from nudge_core.taxonomy import Taxonomy
+from nudge_core.taxonomy import WITHOUT_A_PAYEE, Taxonomy
 
 DETAILS = {
     "share": "DOUBLE",
@@ -75,7 +75,8 @@ def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query
                 SELECT merchant, repeats AS merchant_repeats, occasions AS merchant_occasions FROM ({TOTAL_REPEATS})
             ) USING (merchant) {joined}""",
         "cash_forecast": f"""
-            SELECT *, {protected} OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected
+            SELECT *, {protected} OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected,
+                merchant NOTNULL AND coalesce(subcategory, '') NOT IN {WITHOUT_A_PAYEE} AS has_payee
             FROM {forecasts} JOIN situation USING (customer_id)""",
     }
     return {source: sql.Query(selection, tables) for source, selection in selections.items()}

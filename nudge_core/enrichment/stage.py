@@ -88,6 +88,14 @@ def _settle_own_names(payments: Payments, names: pa.Table) -> None:
     verdicts.set(own[(rows.given.source[own] == SIGN) & is_unworded], "transfer.own_account", NAME, SURE)
 
 
+def _mark_people(payments: Payments) -> None:
+    """No list has every name. So whoever is sent money under several words, and is no known business, is a person."""
+    rows, verdicts = payments.rows, payments.verdicts
+    at = rows.open_rows[payments.is_private[rows.open_rows] & (verdicts.source[rows.open_rows] == SIGN)]
+    has_words = rows.texts.table.name.str.contains(" ", regex=False).to_numpy(bool)[rows.texts.of_row[at]]
+    verdicts.subcategory[at[rows.text("is_person", at) | has_words & (rows.units[at] < 0)]] = subcategory_code("person")
+
+
 def _doubt_income(payments: Payments) -> None:
     """Where a bank labels income, a credit that it left unlabelled isn't any, unless its words say so."""
     rows, verdicts = payments.rows, payments.verdicts
@@ -140,9 +148,7 @@ def enrich(
     complete_names(con, payments)
     if names is not None and len(names):
         _settle_own_names(payments, names)
-    at = rows.open_rows
-    at = at[payments.is_private[at] & (verdicts.source[at] == SIGN) & rows.text("is_person", at)]
-    verdicts.subcategory[at] = subcategory_code("person")
+    _mark_people(payments)
     paired, bills = settle_pairs(payments)
     mean = payments.mean_purchase()
     if len(rows.open_rows):

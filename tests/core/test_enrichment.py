@@ -29,6 +29,8 @@ CASES = {
         (row("01-27", 700, "CREDITO DO INSS NB 6682357"), "income.pension"),
         (row("01-27", 90, "HMRC CHILD BENEFIT"), "income.benefit"),
         (row("01-28", -50, "PIX ENVIADO BRUNO LIMA"), "unclassified.person"),
+        (row("01-28", -55, "PIX ENVIADO ZEFERINA QUINTELA"), "unclassified.person"),
+        (row("01-28", 95, "TED RECEBIDA ZORVAK QUINTELA"), "income"),
         (row("01-29", 50, "PIX RECEBIDO BRUNO LIMA"), "income.person"),
         (row("01-29", 60, "PIX RECEBIDO BETANO"), "leisure.gambling"),
         (row("01-30", 9000, "PERSONAL LOAN PAYOUT 300857"), "transfer.loan"),
