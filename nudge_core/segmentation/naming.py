@@ -48,7 +48,7 @@ def _category_traits(taxonomy: Taxonomy, weight: float) -> list[Trait]:
         Trait(
             f"with high {words} spending",
             "after",
-            f"put over {{:.0%}} of their spending into {words}",
+            f"put over {{:.0%}} of their spending into {words.replace('unclassified', 'payments without a category')}",
             f"{category}_share_mean",
             *(1, 1.3, f"Offer help with {words} spending.", True, weight),
         )
@@ -84,6 +84,8 @@ PEER_TRAITS = (
     Trait("big spenders", "noun", "spend over {:,.0f} a month", "expenses_mean", 1, 1.5, "Offer a budget.", True, 0.5),
     Trait("light spenders", "noun", "spend under {:,.0f} a month", "expenses_mean", -1, 0.6,
           "Find out what is missing.", True, 0.5),
+    Trait("very light spenders", "noun", "spend under {:,.0f} a month", "expenses_mean", -1, 0.25,
+          "Find out what is missing.", True, 0.5),
 )
 LIFESTYLE_TRAITS = (
     Trait("with varied tastes", "after", "use over {:.0f} kinds of shop", "breadth", 1, 1.15,
@@ -98,6 +100,10 @@ LIFESTYLE_TRAITS = (
     Trait("occasional", "before", "made under {:,.0f} purchases", "frequency", -1, 0.7,
           "Give a reason to come back.", True),
     Trait("lapsed", "before", "have bought nothing for {:.0f} days", "recency_days", 1, 60, "Ask what changed."),
+    # The largest segment holds the median, so its members are never far above it.
+    Trait("who use many kinds of shop", "after", "use over {:.0f} kinds of shop", "breadth", 1, 0.8,
+          "Offer a summary by category.", True, 0.3),
+    Trait("regular", "before", "made over {:,.0f} purchases", "frequency", 1, 0.7, "Reward everyday use.", True, 0.2),
 )
 # fmt: on
 
@@ -106,29 +112,32 @@ def peer_traits(taxonomy: Taxonomy) -> list[Trait]:
     return [*PEER_TRAITS, *_category_traits(taxonomy, weight=0.4)]
 
 
-def _habit_words(habit: str) -> str:
-    """A merchant category code goes by what it sells."""
+def _habit_words(habit: str) -> tuple[str, str]:
+    """For a name, and for its description. A merchant category code goes by what it sells."""
     block, _, value = habit.partition("=")
+    if block in ("state", "country"):
+        return f"shop in {value}", f"in {value}"
     if block != "kind":
-        return f"{'in' if block in ('state', 'country') else 'by way of'} {value}"
+        return f"pay by {value}", f"by {value}"
     if not value.isdecimal():
-        return f"of {value}"
+        return f"buy {value}", f"on {value}"
     kinds = [mcc.look_up([int(value)], ranges)[0] for ranges in (mcc.SUBCATEGORY_RANGES, mcc.RANGES)]
-    return f"at {(kinds[0] or kinds[1] or 'other').replace('_', ' ')} shops (code {value})"
+    kind = (kinds[0] or kinds[1] or "other things").replace("_", " and ")
+    return f"spend on {kind}", f"under the merchant code {value} ({kind})"
 
 
 def lifestyle_traits(taxonomy: Taxonomy, habits: Iterable[str]) -> list[Trait]:
     """`habits` are the columns of `commonest_shares`."""
     favourites = [
         Trait(
-            f"who often buy {words}",
+            f"who often {doing}",
             "after",
-            f"make over {{:.0%}} of their purchases {words.replace('{', '{{').replace('}', '}}')}",
+            f"make over {{:.0%}} of their purchases {how.replace('{', '{{').replace('}', '}}')}",
             *(habit, 1, 1.3, "Tailor offers to it.", True),
         )
         for habit in habits
         if habit.partition("=")[2] not in taxonomy.spending
-        for words in [_habit_words(habit)]
+        for doing, how in [_habit_words(habit)]
     ]
     return [*_category_traits(taxonomy, weight=1.3), *favourites, *LIFESTYLE_TRAITS]
 
@@ -151,7 +160,7 @@ def _names(has: pd.DataFrame, is_member: Array, traits: Sequence[Trait]) -> dict
         list(choice)
         for size in (2, 1)
         for choice in combinations(strength.index, size)
-        if len({traits[index].column for index in choice}) == size
+        if len({traits[index].column for index in choice}) == len({traits[index].words for index in choice}) == size
         and sum(traits[index].place == "noun" for index in choice) < 2
         and has.loc[is_member, list(choice)].all(axis=1).mean() >= MOST
     ]

@@ -5,15 +5,20 @@ from datetime import date, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
+from nudge_core.features.fingerprints import CYCLES
 from nudge_core.months import month_range
+from nudge_core.numeric import arrays
 from nudge_core.segmentation import space
 from nudge_core.segmentation.algorithms.interface import Points
 from nudge_core.segmentation.clustering import assign, fit_clustering, stability
 from nudge_core.segmentation.comparison import compare_algorithms
 from nudge_core.segmentation.fading import fit_fading, momentum
-from nudge_core.segmentation.naming import PEER_TRAITS, describe_segments
+from nudge_core.segmentation.lifestyle import fit_lifestyle_space, lifestyle_values
+from nudge_core.segmentation.naming import PEER_TRAITS, describe_segments, lifestyle_traits
+from nudge_core.taxonomy import Taxonomy
 
 TRAITS = [trait for trait in PEER_TRAITS if trait.column in ("age", "revenue_mean", "debt_share_mean")]
 
@@ -39,6 +44,31 @@ def test_a_name_is_kept_only_while_it_is_true():
     groups = [(25, 1000, 0)] * 5, [(45, 4000, 0.2)] * 6
     found = described(*groups, earlier={0: "Young customers", 1: "Older borrowers"})
     assert found.name.tolist() == ["Young customers", "Borrowers"]
+
+
+def test_a_majority_and_a_favourite_kind_of_shop_are_named_in_plain_words():
+    habits = ["kind=4121", "kind=4111"]
+    traits = [t for t in lifestyle_traits(Taxonomy(), habits) if t.column in ("breadth", *habits)]
+    rows = pd.DataFrame([(30, 0, 0)] * 12 + [(10, 0, 0)] * 3 + [(20, 0.3, 0.3)] * 3, columns=["breadth", *habits])
+    found = describe_segments(rows, np.repeat([0, 1, 2], [12, 3, 3]), range(3), traits, {})
+    assert found.name.tolist() == [
+        "Customers who use many kinds of shop",
+        "Customers who keep to few kinds of shop",
+        "Customers who often spend on fares and keep to few kinds of shop",
+    ]
+
+
+def test_one_odd_customer_is_no_lifestyle():
+    rng = np.random.default_rng(0)
+    kind = np.arange(600) % 3
+    rows = pd.DataFrame(rng.normal(0, 0.01, (600, len(CYCLES))), columns=CYCLES).assign(
+        breadth=20, concentration=0.1, recency_days=1, frequency=500, monetary=9000, amount_mean=-18
+    )
+    mix = 0.1 * np.eye(3)[kind] + rng.normal(0, 0.01, (600, 3))
+    mix[0] = -3
+    rows["mix"] = arrays.to_lists(mix)
+    values = lifestyle_values(rows, fit_lifestyle_space(rows, 3))
+    assert adjusted_rand_score(kind, KMeans(3, n_init=5, random_state=0).fit_predict(values)) > 0.95
 
 
 def test_cuts_through_one_cloud_are_called_arbitrary():
