@@ -80,8 +80,9 @@ def _choose_stable(points: Points, algorithm: str, fixed: Parameters, trials: li
     """Move the choice to the best setting whose clusters come back in other samples, or else to the steadiest.
 
     A score says how well clusters fit this sample, and the best often has a cut through one group that the next
-    sample puts elsewhere. Of settings with as many clusters, only the best is tried. Of those that score about as well
-    as the chosen one, any that doesn't leave most customers in one cluster comes first.
+    sample puts elsewhere. After the best come the smooth settings or, without any, the best for each other number of
+    clusters. Of those that score about as well as the chosen one, any that doesn't leave most customers in one cluster
+    comes first.
     """
     method = ALGORITHMS[algorithm]
     ranked = [t for t in trials if t["clusters"] > 1 and not np.isnan(method.merit(t, fixed))]
@@ -90,8 +91,9 @@ def _choose_stable(points: Points, algorithm: str, fixed: Parameters, trials: li
         least, fewest = NEARLY * first["silhouette"], min(3, first["clusters"])
         ranked.sort(key=lambda t: t["largest"] > MOST or t["silhouette"] < least or t["clusters"] < fewest)
     best = {t["clusters"]: t for t in reversed(ranked)}
+    others = list(filter(method.is_smooth, ranked[1:])) or [t for t in ranked[1:] if t is best[t["clusters"]]]
     tried = []
-    for trial in [t for t in ranked if t is best[t["clusters"]]][:MAX_TRIED]:
+    for trial in [*ranked[:1], *others][:MAX_TRIED]:
         model = fit_clustering(points, algorithm, {**trial["parameters"], **fixed}, seed=seed)
         # Other draws than those of the published stability, which would flatter a setting that was chosen on them.
         trial["stability"] = stability(model, points, seed + RESAMPLES, give_up_below=STABLE)

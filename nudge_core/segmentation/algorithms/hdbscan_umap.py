@@ -35,6 +35,8 @@ EMBEDDINGS = {"n_neighbors": (10, 15, 30), "n_components": (2, 5, 10), "min_dist
 CLUSTERINGS = {"min_samples": (3, 5, 10), "min_cluster_size": (15, 30, 50, 100)}
 # From the principal components, which are a good layout already, more epochs don't raise the trustworthiness.
 EPOCHS = 50
+# The grid is scored on fewer customers than a model is fitted on: where kinds touch, the gap takes more to show.
+SEARCH_SAMPLE, FIT_SAMPLE = 800, 2_000
 
 
 def _neighbours(values: Array) -> tuple[Array, Array]:
@@ -111,9 +113,16 @@ def merit(trial: Trial, fixed: Parameters) -> float:
     return trial["dbcv"] if trial["trustworthiness"] > {**DEFAULTS, **fixed}["min_trustworthiness"] else np.nan
 
 
+def is_smooth(trial: Trial) -> bool:
+    """With few neighbours UMAP tears a cloud wherever the sample is thin, and DBCV rewards the tear."""
+    setting = trial["parameters"]
+    return setting["n_neighbors"] >= 30 and setting["min_samples"] >= 10 and setting["min_cluster_size"] >= 50
+
+
 def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     from sklearn.manifold import trustworthiness
 
+    points = points.take(arrays.bounded(len(points), SEARCH_SAMPLE, seed))
     graph = _neighbours(points.values)
     trials: list[Trial] = []
     for layout in _grid(EMBEDDINGS, fixed):
@@ -131,5 +140,9 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
 
 
 HDBSCAN = Algorithm(
-    "hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, 800, has_noise=True, merit=merit, quick_fit=quick_fit
+    *("hdbscan", "HDBSCAN on UMAP", DEFAULTS, fit, costs, search, FIT_SAMPLE),
+    has_noise=True,
+    merit=merit,
+    quick_fit=quick_fit,
+    is_smooth=is_smooth,
 )

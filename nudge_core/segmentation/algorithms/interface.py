@@ -43,7 +43,8 @@ class Algorithm:
 
     `defaults` names every parameter, with the value that serves before the search. `search` gets the fixed ones.
     `merit` ranks its trials, and is NaN for one that mustn't be chosen. Where `fit` has a library to compile,
-    `quick_fit` does without it, for a model that serves only until the window is full.
+    `quick_fit` does without it, for a model that serves only until the window is full. Where some settings are known
+    to depend less on the sample than others, `is_smooth` marks their trials.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Algorithm:
     has_noise: bool = False
     merit: Callable[[Trial, Parameters], float] = lambda trial, fixed: trial["silhouette"]
     quick_fit: Callable[[Points, Parameters, int], Model] | None = None
+    is_smooth: Callable[[Trial], bool] = lambda trial: False
 
 
 K_RANGE = {"min_k": 2, "max_k": 10}
