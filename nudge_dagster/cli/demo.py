@@ -1,5 +1,9 @@
 """`nudge demo`: a synthetic bank as a project like any other."""
 
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +22,7 @@ from nudge_dagster.cli.run import run_months
 from nudge_dagster.cli.scaffold import add_template
 from nudge_dagster.storage.files import put_in_place, temporary_beside
 
+MONTHS_TO_A_SEARCH = 12
 FEEDS = """\
 [[transactions]]
 name = "accounts"
@@ -103,6 +108,16 @@ def write_bank(folder: Path, plan: BankPlan) -> None:
         put_in_place(temporary, path)
 
 
+@contextmanager
+def _compiling_umap() -> Iterator[None]:
+    """Its first import after installing compiles for 40 s, which another core can do before it is needed."""
+    with subprocess.Popen([sys.executable, "-P", "-c", "import umap"], stderr=subprocess.DEVNULL) as importer:
+        try:
+            yield
+        finally:
+            importer.kill()
+
+
 def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     latest_start = shift(datetime.now(UTC).date(), -months)
     plan = BankPlan(customers, months, min(BankPlan.start, latest_start), seed)
@@ -120,8 +135,9 @@ def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     for name in ("workspace.yaml", "dagster.yaml"):
         add_template(folder, name)
     click.echo(f"Making a bank of {customers:,} customers over {months} months in {folder}")
-    write_raw_bank(folder, plan)
-    run_months(config)
+    with _compiling_umap() if months >= MONTHS_TO_A_SEARCH else nullcontext():
+        write_raw_bank(folder, plan)
+        run_months(config)
 
     with sql.connect() as con:
         con.execute(f"ATTACH {sql.literal(str(folder / 'warehouse' / 'nudge.duckdb'))} AS warehouse (READ_ONLY)")
