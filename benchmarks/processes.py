@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import count, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -29,11 +30,15 @@ def measure(command: Sequence[object], folder: Path) -> Measured:
     """Memory is the resident size with that of any children, read fifty times a second."""
     started, result = time.time(), Measured()
     process = psutil.Popen([str(part) for part in command], cwd=folder, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
+    for tick in takewhile(lambda _: process.poll() is None, count()):
+        size = 0
         with suppress(psutil.NoSuchProcess):
-            if len(result.samples) % 25 == 0:
-                children, result.processor_seconds = process.children(), sum(process.cpu_times()[:2])
-            result.samples.append((time.time(), sum(each.memory_info().rss for each in (process, *children)) / 1e6))
+            if tick % 25 == 0:
+                members, result.processor_seconds = [process, *process.children()], sum(process.cpu_times()[:2])
+        for member in members:
+            with suppress(psutil.NoSuchProcess):
+                size += member.memory_info().rss
+        result.samples.append((time.time(), size / 1e6))
         time.sleep(0.02)
     if process.returncode:
         raise SystemExit(f"{command} failed")
