@@ -15,6 +15,7 @@ from nudge_core.segmentation.space import numeric_columns, variable_group
 GROUPS = ("money", "shares", "demographics")
 MIN_STABILITY = 0.7
 MIN_LEAD = 0.02
+NEARLY_ALL = 0.95
 # What `auto` asks of peer groups before it looks at what they find.
 AUTO_NEEDS = "coverage >= 0.9 and clusters >= 3 and largest_share <= 0.7 and stability >= 0.6"
 # A smaller lead in `excess_found` may be chance, and isn't worth moving everyone to new segments.
@@ -66,7 +67,7 @@ def _verdict(covered: Array, row: Mapping[str, Any]) -> str:
     """Any cloud can be cut into tidy clusters. Real ones beat K-means on a normal cloud of the same shape."""
     from sklearn.cluster import KMeans
 
-    if np.isnan(row["silhouette"]):
+    if np.isnan(row["silhouette"]) or row["largest_share"] > NEARLY_ALL:
         return "one_group"
     if row["stability"] < MIN_STABILITY:
         return "unstable"

@@ -74,10 +74,11 @@ def test_one_odd_customer_is_no_lifestyle():
 def test_cuts_through_one_cloud_are_called_arbitrary():
     cloud = np.random.default_rng(0).normal(size=(600, 3)) * [3, 1, 1]
     halves = (cloud[:, 0] > 0).astype(int)
-    labels = {"cut": halves, "shaky": halves, "one": 0 * halves}
+    labels = {"cut": halves, "shaky": halves, "one": 0 * halves, "speck": (cloud[:, 0] > 6).astype(int)}
     assert compare_algorithms(cloud, labels, stability={"shaky": 0.3}).verdict.tolist() == [
         "arbitrary",
         "unstable",
+        "one_group",
         "one_group",
     ]
     assert compare_algorithms(cloud + 8 * halves[:, None], {"apart": halves}).verdict.tolist() == ["distinct"]
