@@ -39,12 +39,12 @@ EPOCHS = 50
 SEARCH_SAMPLE, FIT_SAMPLE = 800, 2_000
 
 
-def _neighbours(values: Array) -> tuple[Array, Array]:
-    """Everyone in order of distance from each point, itself first. One exact graph serves every embedding."""
-    distances = np.sqrt(arrays.squared_distances(values, values))
-    np.fill_diagonal(distances, -1)
-    order = np.argsort(distances, axis=1, kind="stable")
-    return order, np.take_along_axis(distances, order, axis=1).clip(0)
+def _neighbours(values: Array, most: int) -> tuple[Array, Array]:
+    """Each point's nearest and their distances, itself first. One exact graph serves every embedding."""
+    from sklearn.neighbors import NearestNeighbors
+
+    distances, order = NearestNeighbors(n_neighbors=min(most, len(values)) - 1).fit(values).kneighbors()
+    return np.column_stack([np.arange(len(values)), order]), np.pad(distances, ((0, 0), (1, 0)))
 
 
 def _embed(values: Array, graph: tuple[Array, Array], parameters: Parameters, seed: int) -> Array:
@@ -91,7 +91,7 @@ def dbcv(fitted: Any) -> float:
 
 
 def fit(points: Points, parameters: Parameters, seed: int) -> Model:
-    embedding = _embed(points.values, _neighbours(points.values), parameters, seed)
+    embedding = _embed(points.values, _neighbours(points.values, parameters["n_neighbors"]), parameters, seed)
     return keep_sample(points, cluster_embedding(embedding, parameters).labels_, map=embedding[:, :2])
 
 
@@ -123,7 +123,7 @@ def search(points: Points, fixed: Parameters, seed: int) -> list[Trial]:
     from sklearn.manifold import trustworthiness
 
     points = points.take(arrays.bounded(len(points), SEARCH_SAMPLE, seed))
-    graph = _neighbours(points.values)
+    graph = _neighbours(points.values, fixed.get("n_neighbors", max(EMBEDDINGS["n_neighbors"])))
     trials: list[Trial] = []
     for layout in _grid(EMBEDDINGS, fixed):
         embedding = _embed(points.values, graph, layout, seed)
