@@ -35,6 +35,11 @@ class History:
     months: list[date]
     last: Reader
 
+    @property
+    def replayed(self) -> list[date]:
+        """Those that the longest planted trouble is judged on."""
+        return self.months[1 - planting.LONGEST_MONTHS - self.project.config.window_months :]
+
     def reader(self, month: date) -> Reader:
         return replace(self.last, month=month)
 
@@ -108,7 +113,7 @@ def try_planted(
     rules = [rule for rule in history.project.rules if rule.kind == "warning" and rule.source == "evidence"]
     study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
     replay, fired, active = Replay(con, study, config.start_month, config.window_months), [], []
-    for month in history.months[1 - planting.LONGEST_MONTHS - config.window_months :]:
+    for month in history.replayed:
         progress(f"Planting troubles in {describe([month])}")
         reader = sample.reader(month)
         replay.add(month, planting.plant(con, reader.table("enriched_transactions").to_arrow_table(), truth, month))

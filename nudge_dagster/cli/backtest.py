@@ -1,11 +1,13 @@
 """`nudge backtest`: what the rules would have done, before anything is sent."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nudge_dagster.cli.options import config_option
+from nudge_dagster.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,13 +67,16 @@ def backtest(seed: int, share: float, config: Path | None) -> None:
     from nudge_dagster.config import load_project
     from nudge_dagster.pipeline.workspace import preview_workspace
 
-    def progress(line: str) -> None:
-        click.echo(line, err=True)
-
     with preview_workspace(load_project(config)) as workspace:
         history = open_history(workspace)
-        counts = count_alerts(history, progress)
-        planted = try_planted(history, seed, share, progress) if share else None
+        with progress_bar("Months", len(history.months) + (len(history.replayed) if share else 0)) as advance:
+
+            def progress(line: str) -> None:
+                print(line, file=sys.stderr)
+                advance()
+
+            counts = count_alerts(history, progress)
+            planted = try_planted(history, seed, share, progress) if share else None
     _show_counts(counts, history.project)
     if planted:
         _show_planted(planted)

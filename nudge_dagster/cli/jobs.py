@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import click
 import dagster as dg
 from sqlalchemy.exc import OperationalError
 
 from nudge_core.errors import NudgeError
 from nudge_dagster.cli.instance import dagster_home, fewer_flushes, open_instance, own_runs
+from nudge_dagster.cli.progress import say
 from nudge_dagster.config import Project
 from nudge_dagster.factory import build_definitions
 from nudge_dagster.pipeline.making import Maker
@@ -56,6 +56,6 @@ def open_jobs(project: Project, maker: Maker | None = None) -> Iterator[Jobs]:
     home = dagster_home(project)
     try:
         with open_instance(home) as instance, own_runs(home) as tags:
-            yield Jobs(build_definitions(project.path, progress=click.echo, maker=maker), instance, tags)
+            yield Jobs(build_definitions(project.path, progress=say, maker=maker), instance, tags)
     except OperationalError as error:
         raise NudgeError(f"Dagster can't write its history in {home}: {error.orig}.") from None

@@ -5,6 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
+def say(line: str) -> None:
+    """Above the bar, if there is one. `click.echo` would go round it, and write over it."""
+    print(line, flush=True)
+
+
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
     """Gives what to call after each of the `total` steps."""

@@ -11,7 +11,7 @@ from nudge_core.errors import ConfigError, NudgeError, SourceError
 from nudge_core.months import describe, label, month_range
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.instance import close_killed_runs
-from nudge_dagster.cli.progress import progress_bar
+from nudge_dagster.cli.progress import progress_bar, say
 from nudge_dagster.config import Project, load_project
 from nudge_dagster.pipeline.making import Maker
 from nudge_dagster.pipeline.plan import due_assets, last_month, with_dependants
@@ -41,7 +41,7 @@ def run_months(config: Path | None, first: date | None = None, last: date | None
     if first and last and last < first:
         raise ConfigError("--to is before --from.")
     close_killed_runs(project)
-    with open_workspace(project, click.echo) as workspace:
+    with open_workspace(project, say) as workspace:
         maker, newest = Maker(workspace, monthly_assets(project.config)), last_month(workspace)
         if not (last := last or max(filter(None, (newest, first)), default=None)):
             raise SourceError(
@@ -77,7 +77,7 @@ def _make(maker: Maker, months: list[date], forced: list[date]) -> list[str]:
         for position, month in enumerate(months, start=1):
             held_back = with_dependants(maker.freshness, failures, is_strict=True)
             if keys := [dg.AssetKey(name) for name in plan[month] if name not in held_back]:
-                click.echo(f"Making {label(month)} ({position} of {len(months)})")
+                say(f"Making {label(month)} ({position} of {len(months)})")
                 tags = {} if month in forced else {REUSE: "true"}
                 failures |= jobs.run(MAIN_JOB, tags=tags, partition_key=str(month), asset_selection=keys)
             if "rejected_rows" in failures or "transactions" in failures:

@@ -1,12 +1,16 @@
+import os
+import pty
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout, suppress
 from datetime import date
 
 import pytest
 from click.testing import CliRunner
 
 from nudge_dagster.cli.main import main
+from nudge_dagster.cli.progress import progress_bar, say
 from tests.pipeline.projects import configure, nudge, rows
 
 
@@ -28,6 +32,20 @@ def test_the_demo_runs_and_keeps_out_of_other_folders(tmp_path):
     arguments = ["demo", "--customers", "11", "--months", "1", "--folder", str(tmp_path)]
     assert "Made 2025-01" in CliRunner().invoke(main, arguments, catch_exceptions=False).output
     assert "holds something other than this demo" in CliRunner().invoke(main, [*arguments, "--seed", "1"]).output
+
+
+def test_on_a_terminal_lines_go_above_the_bar(monkeypatch):
+    screen, terminal = pty.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with os.fdopen(terminal, "w") as out, redirect_stdout(out), progress_bar("Assets", 2) as advance:
+        advance()
+        say("Making a month")
+    shown = b""
+    with os.fdopen(screen, "rb", buffering=0) as rest, suppress(OSError):  # its end is an error
+        while part := rest.read(4096):
+            shown += part
+    assert b"50%" in shown
+    assert b"\x1b[2KMaking a month\r\n" in shown  # the bar's line is erased first
 
 
 @pytest.mark.parametrize(
