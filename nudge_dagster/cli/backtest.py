@@ -72,7 +72,7 @@ def backtest(seed: int, share: float, config: Path | None) -> None:
         with progress_bar("Months", len(history.months) + (len(history.replayed) if share else 0)) as advance:
 
             def progress(line: str) -> None:
-                print(line, file=sys.stderr)
+                print(line, file=sys.stderr, flush=True)
                 advance()
 
             counts = count_alerts(history, progress)
