@@ -1,13 +1,12 @@
 """`nudge backtest`: what the rules would have done, before anything is sent."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nudge_dagster.cli.options import config_option
-from nudge_dagster.cli.progress import progress_bar
+from nudge_dagster.cli.progress import progress_bar, say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,7 +71,7 @@ def backtest(seed: int, share: float, config: Path | None) -> None:
         with progress_bar("Months", len(history.months) + (len(history.replayed) if share else 0)) as advance:
 
             def progress(line: str) -> None:
-                print(line, file=sys.stderr, flush=True)
+                say(line, err=True)
                 advance()
 
             counts = count_alerts(history, progress)

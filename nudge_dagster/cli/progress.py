@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
-def say(line: str) -> None:
+def say(line: str, err: bool = False) -> None:
     """Above the bar, if there is one. `click.echo` would go round it, and write over it."""
-    print(line, flush=True)
+    print(line, file=sys.stderr if err else sys.stdout, flush=True)
 
 
 @contextmanager
