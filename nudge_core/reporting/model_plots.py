@@ -68,7 +68,7 @@ def _barycenters(fitted: Model, variables: Sequence[str]) -> str:
                 axes.plot(range(1 - len(centre), 1), centre[:, variables.index(variable)], color=colour(cluster))
             axes.set(title=variable.partition("_")[0].capitalize())
         drawing.axes[1].set_xlabel("months before the fit")
-        drawing.axes[0].set_ylabel("own standard deviations")
+        drawing.axes[0].set_ylabel("standardized")
     return drawing.svg
 
 
