@@ -46,8 +46,9 @@ class Replay:
     def add(self, month: date, transactions: pa.Table, more: Mapping[str, pa.Table] | None = None) -> None:
         """`more` are further tables of the month, to be read as a `window`."""
         taxonomy = self.study.taxonomy
-        series = monthly_series(self.con, ledger.monthly_ledger(code_entries(transactions, taxonomy)), taxonomy)
-        made = {"series": series, **budget_parts(self.con, transactions, taxonomy), **(more or {})}
+        entries = code_entries(transactions, taxonomy)
+        series = monthly_series(self.con, ledger.monthly_ledger(entries), taxonomy)
+        made = {"series": series, **budget_parts(self.con, entries, taxonomy), **(more or {})}
         self.kept[month] = {
             name: rows.append_column("month", pa.repeat(month, len(rows))) for name, rows in made.items()
         }

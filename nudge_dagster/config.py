@@ -19,12 +19,13 @@ from nudge_core.anomalies.review import ReviewSettings
 from nudge_core.cashflow.settings import CashflowSettings
 from nudge_core.enrichment.settings import EnrichmentSettings
 from nudge_core.errors import ConfigError
+from nudge_core.ingest.categories import named_subcategories
 from nudge_core.ingest.feed import FeedSettings
 from nudge_core.ingest.mapping import CustomerSource, TransactionSource, Zoned
 from nudge_core.months import month_range, shift
 from nudge_core.segmentation.settings import SegmentationSettings, SideSegmentation
 from nudge_core.settings import Month, Settings, explain_invalid, require_known
-from nudge_core.taxonomy import Taxonomy
+from nudge_core.taxonomy import SUBCATEGORIES, Taxonomy
 from nudge_dagster.delivery.settings import DeliverySettings
 from nudge_dagster.storage.destination import Destination
 
@@ -84,7 +85,8 @@ class Config(Zoned):
         if self.end_month and self.end_month < self.start_month:
             raise ValueError("end_month is before start_month")
         for feed in self.transactions:
-            require_known("category", feed.categories.values(), self.taxonomy.categories)
+            require_known("category", (c.partition(".")[0] for c in feed.categories.values()), self.taxonomy.categories)
+            require_known("subcategory", named_subcategories(feed.categories).values(), SUBCATEGORIES)
         return self
 
 

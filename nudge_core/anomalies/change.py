@@ -30,6 +30,7 @@ from nudge_core.numeric.arrays import Array, Model
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
 MIN_SPREAD_SHARE = 1 / 3
 MIN_LASTING_SHARE = 1 / 4
+MIN_LATEST_SHARE = 1 / 10
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 # One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
 SEEN_AT_ONCE = ("revenue", GAMBLING)
@@ -64,8 +65,9 @@ def _since_it_began(past: Array) -> Array:
 
 
 def is_lasting(found: dict[str, Array]) -> Array:
-    """Whether even the period's mildest month has a good part of the change, but for an ordinary dip."""
-    return found["least_change"] + found["swing"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
+    """Whether even the mildest month has a good part of the change, but for an ordinary dip, and it isn't over."""
+    is_in_each = found["least_change"] + found["swing"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
+    return is_in_each & (found["latest_change"] > MIN_LATEST_SHARE * found["change"])
 
 
 def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
@@ -112,6 +114,7 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
             "kind": np.where(customers.among("card_expenses"), CARD, np.where(is_occasional, OCCASIONAL, REGULAR)),
             "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
             "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
+            "latest_change": scale * (recent[..., -1] - typical),
             "swing": np.where(customers.among(*FALLS_ARE_ADVERSE), 0, scale * noise * size),
             "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
         }
@@ -162,19 +165,20 @@ def backwards(customers: Budgets, season: Array) -> Budgets:
     return replace(customers, amounts=amounts, routine=routine, spread=spread)
 
 
-def fit_thresholds(sample: Budgets, reference: Baseline, budget: float, negligible: float) -> Array:
-    """For each kind of series, the score that keeps the customers who pass any within `budget`, with time reversed.
+def fit_thresholds(sample: Budgets, reference: Baseline, study: Study) -> Array:
+    """For each kind of series, the score that keeps the customers who pass any within the budget, with time reversed.
 
     The kinds have thresholds of their own so that erratic purchases don't hide a change in regular ones.
     """
+    budget, negligible = study.settings.false_warning_budget, study.settings.negligible_change
     mirrored = backwards(sample, reference.season)
     # Only the active are judged, and to be active is itself to have spent something.
     mirrored = mirrored.take(np.flatnonzero(mirrored.routine[:, :2, -1].sum(axis=1) > 0))
     if not len(mirrored):
         return np.zeros(len(BUDGET_WEIGHTS))
     found = measure_change(mirrored, replace(reference, season=np.ones_like(reference.season)), negligible)
-    counts = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING) & is_lasting(found)
-    scores = np.where(counts, found["change_z"], 0)
+    is_budgeted = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING, "fees_taxes", *study.taxonomy.protected)
+    scores = np.where(is_budgeted & is_lasting(found), found["change_z"], 0)
     highest = np.stack([np.where(found["kind"] == kind, scores, 0).max(axis=1) for kind in range(len(BUDGET_WEIGHTS))])
     ranked = -np.sort(-highest, axis=1)
     # The strictest thresholds come first, and each row lets a few more customers through.
@@ -198,7 +202,7 @@ def _split(values: Array, period: int) -> tuple[Array, Array]:
 
 def _fit(sample: Budgets, study: Study) -> FitGroup:
     reference, negligible = baseline.fit_baseline(sample), study.settings.negligible_change
-    thresholds = fit_thresholds(sample, reference, study.settings.false_warning_budget, negligible)
+    thresholds = fit_thresholds(sample, reference, study)
 
     def fit_group(peers: Budgets, _: Model) -> Judge:
         latest = arrays.median(peers.amounts[..., -1], 0)
@@ -229,8 +233,9 @@ CHANGE = Detector(
         "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
         "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
+        "latest_change": "The same as change, for this month.",
         "swing": "For spending, the noise in money: how far an ordinary month can dip.",
-        "is_lasting": "least_change plus swing is over a quarter of change.",
+        "is_lasting": "least_change plus swing is over a quarter of change, and latest_change over a tenth.",
         "change_z": "The evidence for an adverse change, as a normal score.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
         "offset_by": "How much less other spending, or more income, there was in every month of the period.",

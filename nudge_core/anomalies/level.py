@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -19,6 +20,7 @@ MIN_SHARE_WITH_IT = 0.1
 MIN_SCALE = 0.03
 HIGH_MONTH_FACTOR = 1.5
 INCOME_BANDS = 3
+MAX_PURPOSE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class LevelReference:
     share: Array
     level: Array
     spread: Spread
+
+    def or_else(self, other: LevelReference) -> LevelReference:
+        """With the other's figures for the variables that too few of these peers have."""
+
+        def pick(name: str) -> Array:
+            return np.where(self.peers > 0, *map(attrgetter(name), (self, other)))
+
+        spread = Spread(pick("spread.centre"), pick("spread.scale"))
+        return LevelReference(pick("peers"), pick("amount"), pick("share"), pick("level"), spread)
 
 
 def _parts(customers: Budgets, amounts: Array) -> tuple[Array, Array]:
@@ -56,9 +67,15 @@ def _lasting(customers: Budgets, part: Array, whole: Array) -> tuple[Array, Arra
 
 
 def _least(customers: Budgets) -> Array:
-    """What each variable takes of the scale even in a cheap month, among the months in which the account was used."""
-    is_used = (customers["revenue"] > 0) | (customers["expenses"] > 0)
-    return arrays.quantile(np.where(is_used[:, None], customers.routine, np.nan), 0.1) / customers.scale[:, None]
+    """What each variable takes of the scale even in a cheap month."""
+    return arrays.quantile(customers.routine, 0.1) / customers.scale[:, None]
+
+
+def _is_all_it_is_for(customers: Budgets) -> Array:
+    """An account with no income and one main category, such as a fuel card, says nothing of anyone's budget."""
+    part, whole = _parts(customers, customers.amounts)
+    is_most = np.nansum(part, axis=-1) > MAX_PURPOSE_SHARE * np.nansum(whole, axis=-1)
+    return is_most & ~customers.has_income[:, None] & ~customers.among(*AMOUNTS, "unclassified")
 
 
 def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
@@ -70,7 +87,9 @@ def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
     _, level = _lasting(peers, *_parts(peers, peers.routine))
     is_rare = (level > 0).sum(axis=0) < max(MIN_PEERS_WITH_IT, MIN_SHARE_WITH_IT * len(peers))
     all_count = np.isin(peers.variables, ("result", "investments")) | np.isin(peers.variables, optional) & is_rare
-    has_it = (level > 0) | all_count & (peers.months > 0)[:, None]
+    # Someone with nothing but rent and bills under it has it too, at a level of none.
+    has_it = (_lasting(peers, part, whole)[1] > 0) | all_count & (peers.months > 0)[:, None]
+    has_it &= ~_is_all_it_is_for(peers)
     has_it &= has_it.sum(axis=0) >= MIN_PEERS_WITH_IT
 
     def among(values: Array) -> Array:
@@ -102,6 +121,7 @@ def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Ar
         "level": level,
         "least_level": _least(customers),
         "level_z": reference.spread.score(np.cbrt(level)),
+        "level_months": arrays.present(routine),
         "high_months": is_high.sum(axis=-1),
         "recent_high_months": is_high[..., -3:].sum(axis=-1),
         **{key: np.broadcast_to(value, level.shape) for key, value in peers.items()},
@@ -145,14 +165,16 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         return _fit_as_the_paper
     optional = study.taxonomy.superfluous
     edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
+    everyone = fit_level(sample, optional)
     bands: dict[int, Judge] = {
-        band: partial(measure_level, reference=fit_level(sample.take(rows), optional))
+        band: partial(measure_level, reference=fit_level(sample.take(rows), optional).or_else(everyone))
         for band in range(INCOME_BANDS)
         for rows in [np.searchsorted(edges, sample.scale) == band]
     }
 
     has_it = np.nansum(sample.routine, axis=-1) > 0
     has_it |= np.isin(sample.variables, optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
+    has_it &= ~_is_all_it_is_for(sample)
     # Where few have a category, those in trouble can be the top tenth. The top fifth then bounds it.
     least = np.where(has_it, _least(sample), np.nan)
     high_least = np.minimum(arrays.quantile(least, 0.9, axis=0), 2 * arrays.quantile(least, 0.8, axis=0))
@@ -181,6 +203,7 @@ LEVEL = Detector(
         "peer_level": "The peers' typical level, among those who have it.",
         "level_z": "Modified z of the level among peers.",
         "trend_z": "Modified z of the trend among peers (paper rules only).",
+        "level_months": "Months in which the account was in use, which the level is taken over.",
         "high_months": "Months with over 1.5 times the peers' level.",
         "recent_high_months": "The same, among the last three.",
         "peers": "Number of peers that the customer was compared with.",

@@ -85,6 +85,11 @@ def _unusable(panel: Panel, joined_later: Array) -> Array:
     return is_partial | was_idle[:, None] & (has_spent.cumsum(axis=1) <= 1) | is_incomplete
 
 
+def _spent_elsewhere(panel: Panel) -> Array:
+    """Nobody lives on nothing. A month without income or spending says nothing of what a customer usually spends."""
+    return (panel["revenue"] <= 0) & (panel["expenses"] <= 0)
+
+
 def scale_of(amounts: Array, min_scale: float = 0.0) -> tuple[Array, Array]:
     """What each customer's amounts are material against, and whether that is an income."""
     revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
@@ -99,7 +104,9 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_sc
     routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]
-        amounts, routine, spread = (np.where(unusable, np.nan, values) for values in (amounts, routine, spread))
+        amounts = np.where(unusable, np.nan, amounts)
+        unknown = unusable | _spent_elsewhere(panel)[:, None] & ~np.isin(variables, ("revenue", "debt"))[:, None]
+        routine, spread = (np.where(unknown, np.nan, values) for values in (routine, spread))
     scale, has_income = scale_of(amounts, min_scale)
     return Budgets(
         variables=variables,

@@ -32,14 +32,16 @@ def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
 
     def before(values: Array) -> Array:
         """The typical month among those with the pay in full."""
-        return arrays.median(np.where(pay >= full[:, None] / 2, values, np.nan))
+        return arrays.median(np.where(is_paid, values, np.nan))
 
     pay, spent, sent = panel["paced_income"], own["expenses"], panel["transfers_in"]
     full = arrays.quantile(pay, 0.75)
+    is_paid = pay >= full[:, None] / 2
     lost = before(pay) - pay[:, -1]
     have_left = (before(bills) > MIN_BILLS * own.scale) & (bills[:, -1] < before(bills) / 3)
-    # Whoever is still paid here, but less, has every reason to spend less.
-    has_faded = (pay[:, -1] < full / 4) & (spent[:, -1] < before(spent) / 3)
+    # Whoever is still paid here, but less, has every reason to spend less. And some always have quiet months.
+    least_spent = np.fmin.reduce(np.where(is_paid, spent, np.nan), axis=1)
+    has_faded = (pay[:, -1] < full / 4) & (spent[:, -1] < np.minimum(before(spent) / 3, least_spent))
     is_topped_up = (pay[:, -1] < full / 10) & (sent[:, -1] - before(sent) > MIN_TOP_UP * lost)
     return (pay[:, -1] < full / 2) & (have_left | has_faded | is_topped_up)
 

@@ -27,7 +27,7 @@ TROUBLES: dict[str, tuple[int | None, float, float]] = {
 }
 OF_A_CATEGORY = ("habit_tripled", "category_rise", "chronic_excess")
 LONGEST_MONTHS = 6
-DAYS = (3, 10, 18, 25)  # what is added comes in weekly parts
+DAYS = (3, 10, 18, 25)  # what is added comes in weekly parts, or for half of the troubles at once
 
 
 def plantable(taxonomy: Taxonomy) -> list[str]:
@@ -68,9 +68,9 @@ def plan_troubles(
         if role in OF_A_CATEGORY:
             category = str(rng.choice(habits if role == "habit_tripled" else categories))
         starts = pd.Timestamp(shift(ends.date(), 1 - months)) if months else pd.NaT
-        planted.append((customer, role, category, starts, size, scale[customer]))
+        planted.append((customer, role, category, starts, size, scale[customer], rng.choice([1, len(DAYS)])))
     columns = {"customer_id": "str", "role": "str", "category": "str", "starts": "datetime64[s]"}
-    columns |= {"size": "float", "scale": "float"}
+    columns |= {"size": "float", "scale": "float", "parts": "float"}
     found = pd.DataFrame(planted, columns=list(columns)).astype(columns)
     everyone = people.index.to_frame(index=False).merge(found, how="left")
     return everyone.assign(role=everyone.role.fillna(UNTOUCHED), ends=ends)
@@ -93,8 +93,8 @@ def plant(con: sql.Connection, transactions: pa.Table, truth: pd.DataFrame, mont
             if(role = 'gambling_rise', 'gambling', NULL) AS subcategory, false AS is_instalment, false AS is_reversed,
             round(-size * scale
                 * if(role = 'debt_growth', date_diff('month', starts, {sql.literal(month)}) + 1, 1)
-                / {len(DAYS)}, 2)::DECIMAL(18, 6) AS amount
-        FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}) AS days(day)
+                / parts, 2)::DECIMAL(18, 6) AS amount
+        FROM troubles SEMI JOIN transactions USING (customer_id), unnest({list(DAYS)}[:parts::INTEGER]) AS days(day)
         WHERE category NOTNULL AND role <> 'habit_tripled'
         """,
         transactions=transactions,

@@ -1,5 +1,6 @@
 """A month's rows as the steps of enrichment share them: arrays in order of customer, with what the bank said."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from nudge_core.enrichment.meanings import label_by_text
 from nudge_core.enrichment.texts import Texts, read_texts
 from nudge_core.features.entries import Entries
 from nudge_core.ingest import mcc
+from nudge_core.ingest.categories import named_subcategories
+from nudge_core.ingest.mapping import TransactionSource, fold
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import MISSING, Coded
 from nudge_core.numeric.threads import in_threads
@@ -79,15 +82,6 @@ class Month:
     def text(self, column: str, rows: Array) -> Array:
         return self.texts[column][self.texts.of_row[rows]]
 
-    def values(self, column: str, rows: Array) -> pa.Array:
-        """Of a text column of the source."""
-        whole, at = self.entries.source[column], self.entries.row[rows]
-        return (
-            Coded.of(whole).take(at).to_arrow()
-            if pa.types.is_dictionary(whole.type)
-            else whole.take(at).combine_chunks()
-        ).cast(pa.string())
-
 
 def _add_subcategories(given: Verdicts, texts: Texts, of_row: Array, is_in: Array) -> None:
     """From text, where it agrees with the category. A subcategory that is there already stays."""
@@ -111,7 +105,16 @@ def _tell_apart(given: Verdicts, texts: Texts, code: Coded, numbers: Array, desc
         given.copy(rows, said, texts.of_row[rows])
 
 
-def read_month(entries: Entries, taxonomy: Taxonomy) -> Month:
+def _as_mapped(given: Verdicts, feed: Coded, own_label: Coded, feeds: Sequence[TransactionSource]) -> None:
+    """The subcategories that the configuration gives to the bank's labels, where a row's code or text gave none."""
+    for source in feeds:
+        if named := named_subcategories(source.categories):
+            codes = [subcategory_code(named.get(fold(label))) for label in own_label.labels.to_pylist()]
+            rows = np.flatnonzero(feed.is_in(pa.array([source.name])) & (given.subcategory == MISSING))
+            given.subcategory[rows] = np.array([*codes, MISSING], np.int8)[own_label.codes[rows]]
+
+
+def read_month(entries: Entries, taxonomy: Taxonomy, feeds: Sequence[TransactionSource] = ()) -> Month:
     columns = ("description", "feed", "instrument", "mcc", "category_source", "bank_category")
     description, feed, instrument, code, source, own_label = in_threads(entries.coded, columns)
     texts, is_in = read_texts(entries.merchant, description), entries.units > 0
@@ -135,6 +138,7 @@ def read_month(entries: Entries, taxonomy: Taxonomy) -> Month:
         _tell_apart(given, texts, code, numbers, description)
     _add_subcategories(given, texts, texts.of_row, is_in)
     if len(own_label.labels):
+        _as_mapped(given, feed, own_label, feeds)
         # `Fees and taxes` is either, and `Food` may be a shop or a meal.
         is_plain = pc.invert(pc.match_substring_regex(own_label.labels, BROAD_LABEL))
         plain = Coded(np.arange(len(is_plain)), pc.if_else(is_plain, own_label.labels, ""))

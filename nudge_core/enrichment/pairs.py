@@ -69,8 +69,8 @@ def _legs(payments: Payments) -> list[Leg]:
     at = at[np.isin(key[at], np.intersect1d(key[at[is_in[at]]], key[at[~is_in[at]]]))]
     if not len(at):
         return []
-    ids, feeds = rows.values("transaction_id", at), rows.feed.take(at).to_arrow().cast(pa.string())
-    accounts = pc.binary_join_element_wise(feeds, rows.values("account_id", at), "/", null_handling="replace")
+    ids, feeds = rows.entries.values("transaction_id", at), rows.feed.take(at).to_arrow().cast(pa.string())
+    accounts = pc.binary_join_element_wise(feeds, rows.entries.values("account_id", at), "/", null_handling="replace")
     texts = {"description": rows.description, "merchant": payments.merchant}
     ties = {"id": ids, "account": accounts} | {
         name: text.take(at).to_arrow().cast(pa.string()) for name, text in texts.items()

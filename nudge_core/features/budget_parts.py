@@ -1,9 +1,16 @@
 """A month's money in the parts that warnings tell apart: what a person chooses to spend, and what befalls them."""
 
+from functools import reduce
+
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.features.entries import Entries
 from nudge_core.features.income import income_payments
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import MISSING, Coded, Groups
 from nudge_core.taxonomy import Taxonomy
 
 GAMBLING = "gambling_spend"
@@ -11,13 +18,13 @@ GAMBLING = "gambling_spend"
 # Gambling has a rule of its own, which a bank may turn off.
 NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
 WEEKS = 4
-MONEY = "DECIMAL(18, 2)"  # several times as quick to read as the 38 digits of a sum
-IS_STAKE = "subcategory = 'gambling' AND amount < 0"
+PARTS = ("routine", "top_week", "next_week")
+DIGITS = 18  # several times as quick to read as the 38 of a sum
 IS_TRANSFER = "category = 'transfer' AND coalesce(subcategory, '')"
 IS_CARD_BILL = "category = 'card_payment'"
 # Each further part, and the SQL that adds it up from the few rows that bear on any.
 FURTHER_PARTS = {
-    GAMBLING: f"-sum(amount) FILTER ({IS_STAKE})",
+    GAMBLING: "-sum(amount) FILTER (subcategory = 'gambling' AND amount < 0)",
     "giving_and_funerals": "-sum(amount) FILTER (subcategory IN ('giving', 'funeral'))",
     "bank_charges": "-sum(amount) FILTER (category = 'fees_taxes' AND subcategory IN ('bank_fee', 'interest'))",
     "unnamed_fees": "-sum(amount) FILTER (category = 'fees_taxes' AND coalesce(subcategory, merchant, text) IS NULL)",
@@ -42,70 +49,78 @@ def routine_variables(taxonomy: Taxonomy) -> tuple[str, ...]:
 
 
 def part_columns(taxonomy: Taxonomy) -> tuple[str, ...]:
-    parts = ("routine", "top_week", "next_week")
-    return (*(f"{variable}_{part}" for variable in routine_variables(taxonomy) for part in parts), *FURTHER_PARTS)
+    return (*(f"{variable}_{part}" for variable in routine_variables(taxonomy) for part in PARTS), *FURTHER_PARTS)
 
 
-def _routine_rows(taxonomy: Taxonomy) -> str:
-    """An instalment is a decision of months ago, and a reversed purchase cost nothing."""
-    return f"""category IN {sql.literals(routine_categories(taxonomy))} AND NOT is_reversed
-        AND coalesce(subcategory, '') NOT IN {NOT_ROUTINE} AND (category = 'debt' OR NOT is_instalment)"""
-
-
-def _by_customer(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> pa.Table:
-    variables = routine_variables(taxonomy)
-    columns = ", ".join(
-        f"coalesce(figures[list_position(variables, '{variable}')].{part}, 0)::{MONEY} AS {variable}_{part}"
-        for variable in variables
-        for part in ("routine", "top_week", "next_week")
-    )
-    return sql.query(
-        con,
-        f"""
-        WITH cells AS MATERIALIZED (
-            SELECT customer_id, if({IS_STAKE}, '{GAMBLING}', category) AS variable,
-                instrument = 'credit_card' AND variable NOT IN ('debt', '{GAMBLING}') AS is_on_card,
-                (day("timestamp") - 1) * {WEEKS} // 31 AS week,
-                sum(greatest(-amount, 0)) AS bought, sum(greatest(amount, 0)) AS refunded
-            FROM transactions WHERE {_routine_rows(taxonomy)} OR {IS_STAKE} GROUP BY ALL
-        ),
-        weeks AS (
-            SELECT customer_id, variable, week, sum(bought) AS bought, sum(refunded) AS refunded FROM (
-                FROM cells UNION ALL SELECT * REPLACE ('card_expenses' AS variable) FROM cells WHERE is_on_card
-            ) GROUP BY ALL
-        ),
-        months AS (
-            SELECT customer_id, variable, sum(bought - refunded) AS routine,
-                greatest(max(bought) - sum(refunded), 0) AS top_week, coalesce(max(bought, 2)[2], 0) AS next_week
-            FROM weeks GROUP BY ALL
-        ),
-        gathered AS (
-            SELECT customer_id, list(variable) AS variables,
-                list(struct_pack(routine, top_week, next_week)) AS figures
-            FROM months GROUP BY customer_id
-        ),
-        further AS (
-            SELECT customer_id, {", ".join(f"{total} AS {part}" for part, total in FURTHER_PARTS.items())}
-            FROM (SELECT *, coalesce(description, merchant, mcc) AS text FROM transactions)
-            WHERE category IN ('fees_taxes', 'transfer', 'card_payment') OR subcategory IN {NOT_ROUTINE}
-            GROUP BY customer_id
-        )
-        SELECT customer_id, {columns}, {", ".join(f"coalesce({part}, 0)::{MONEY} AS {part}" for part in FURTHER_PARTS)}
-        FROM gathered FULL JOIN further USING (customer_id)
-        """,
-        transactions=transactions,
-    )
-
-
-def budget_parts(con: sql.Connection, transactions: sql.Table, taxonomy: Taxonomy) -> dict[str, pa.Table]:
-    """`budget_parts` by customer, `income_payments`, and the `merchant_spending` by which a cause is named."""
-    by_merchant = f"""
-        SELECT customer_id, category, subcategory, merchant, instrument = 'credit_card' AS is_on_card,
-            -sum(amount)::{MONEY} AS spent
-        FROM transactions WHERE {_routine_rows(taxonomy)} AND coalesce(merchant, subcategory) NOTNULL GROUP BY ALL
-    """
+def _by_week(entries: Entries, variable: Array, is_on_card: Array, variables: tuple[str, ...]) -> dict[str, pa.Array]:
+    """The PARTS of each variable, in order of customer. The card is the first, and counts its rows a second time."""
+    rows, shape = np.flatnonzero(variable != MISSING), (len(entries.customer.labels), len(variables), WEEKS)
+    days, units, variable = entries.moment[rows].astype("datetime64[D]"), entries.units[rows], variable[rows]
+    week = (days - days[:1].astype("datetime64[M]")).view(np.int64) * WEEKS // 31
+    cell = entries.customer.codes[rows] * (len(variables) * WEEKS) + week
+    on_card = is_on_card[rows] & np.array([v not in ("debt", GAMBLING) for v in variables])[variable]
+    bought, net = np.zeros((2, np.prod(shape)), np.int64)
+    for at, spent in ((cell + variable * WEEKS, -units), (cell[on_card], -units[on_card])):
+        np.add.at(bought, at, np.maximum(spent, 0))
+        np.add.at(net, at, spent)
+    routine, refunded = (reduce(np.add, np.moveaxis(each.reshape(shape), -1, 0)) for each in (net, bought - net))
+    ordered = np.sort(bought.reshape(shape), axis=-1)
+    parts = routine, np.maximum(ordered[..., -1] - refunded, 0), ordered[..., -2]
     return {
-        "budget_parts": _by_customer(con, transactions, taxonomy),
-        "merchant_spending": sql.query(con, by_merchant, transactions=transactions),
-        "income_payments": income_payments(con, transactions),
+        f"{name}_{part}": entries.money(values[:, index], DIGITS)
+        for index, name in enumerate(variables)
+        for part, values in zip(PARTS, parts, strict=True)
+    }
+
+
+def _by_merchant(entries: Entries, rows: Array, subcategory: Coded, is_on_card: Array) -> pa.Table:
+    kinds = {"category": entries.category, "subcategory": subcategory, "merchant": entries.merchant}
+    key = is_on_card[rows].astype(np.int64)
+    for kind in kinds.values():
+        key = key * (len(kind.labels) + 1) + kind.codes[rows] + 1
+    codes, keys = pd.factorize(key)
+    groups = Groups(entries.customer.take(rows), Coded(codes.astype(np.int32), pa.array(keys)))
+    firsts = rows[groups.firsts]
+    return pa.table(
+        {
+            "customer_id": groups.customer.to_arrow(),
+            **{name: kind.take(firsts).to_arrow() for name, kind in kinds.items()},
+            "is_on_card": is_on_card[firsts],
+            "spent": entries.money(-groups.sum(entries.units[rows]), DIGITS),
+        }
+    )
+
+
+def _with_further_parts(con: sql.Connection, by_week: pa.Table, entries: Entries, subcategory: Coded) -> pa.Table:
+    is_wanted = entries.category.is_in(pa.array(["fees_taxes", "transfer", "card_payment"]))
+    rows = np.flatnonzero(is_wanted | subcategory.is_in(pa.array(["giving", "funeral", "gambling"])))
+    parts = (f"coalesce({total}, 0)::DECIMAL({DIGITS}, 2) AS {part}" for part, total in FURTHER_PARTS.items())
+    further = sql.query(
+        con,
+        f"""SELECT {", ".join(parts)}
+            FROM people LEFT JOIN (SELECT *, coalesce(description, merchant, mcc) AS text FROM rows) USING (customer_id)
+            GROUP BY place ORDER BY place""",
+        people=pa.table({"customer_id": by_week["customer_id"], "place": pa.arange(0, len(by_week))}),
+        rows=entries.table(rows, "subcategory", "instrument", "description", "mcc"),
+    )
+    return pa.table([*by_week.columns, *further.columns], [*by_week.column_names, *further.column_names])
+
+
+def budget_parts(con: sql.Connection, entries: Entries, taxonomy: Taxonomy) -> dict[str, pa.Table]:
+    """`budget_parts` by customer, `income_payments`, and the `merchant_spending` by which a cause is named."""
+    variables, subcategory = routine_variables(taxonomy), entries.coded("subcategory")
+    is_on_card = entries.coded("instrument").is_in(pa.array(["credit_card"]))
+    # An instalment is a decision of months ago, and a reversed purchase cost nothing.
+    is_routine = entries.category.is_in(pa.array(routine_categories(taxonomy))) & ~entries.flag("is_reversed")
+    is_routine &= ~subcategory.is_in(pa.array(NOT_ROUTINE))
+    is_routine &= entries.category.is_in(pa.array(["debt"])) | ~entries.flag("is_instalment")
+    variable = np.where(is_routine, entries.category.among(pa.array(variables)), MISSING)
+    variable[subcategory.is_in(pa.array(["gambling"])) & (entries.units < 0)] = variables.index(GAMBLING)
+    by_week = pa.table({"customer_id": entries.customer.labels, **_by_week(entries, variable, is_on_card, variables)})
+    is_named = (entries.merchant.codes != MISSING) | (subcategory.codes != MISSING)
+    income = np.flatnonzero(entries.category.is_in(pa.array(["income"])))
+    return {
+        "budget_parts": _with_further_parts(con, by_week, entries, subcategory),
+        "merchant_spending": _by_merchant(entries, np.flatnonzero(is_routine & is_named), subcategory, is_on_card),
+        "income_payments": income_payments(con, entries.table(income, "subcategory", "account_id", "feed")),
     }

@@ -32,6 +32,27 @@ class Entries:
         """Another text column of the source."""
         return Coded.of(self.source[column]).take(self.row)
 
+    def flag(self, column: str) -> Array:
+        return self.source[column].to_numpy().take(self.row)
+
+    def values(self, column: str, rows: Array) -> pa.Array:
+        """Of a text column of the source."""
+        whole, at = self.source[column], self.row[rows]
+        is_coded = pa.types.is_dictionary(whole.type)
+        return (Coded.of(whole).take(at).to_arrow() if is_coded else whole.take(at).combine_chunks()).cast(pa.string())
+
+    def table(self, rows: Array, *more: str) -> pa.Table:
+        """A few rows for SQL, with `more` text columns of the source."""
+        coded = {"customer_id": self.customer, "category": self.category, "merchant": self.merchant}
+        return pa.table(
+            {
+                **{name: column.take(rows).to_arrow().cast(pa.string()) for name, column in coded.items()},
+                "timestamp": self.moment[rows],
+                "amount": self.money(self.units[rows], 18),
+                **{name: self.values(name, rows) for name in more},
+            }
+        )
+
     def money(self, units: Array, digits: int = 38) -> pa.Array:
         return pa.array(units, pa.int64()).cast(pa.decimal128(38, 0)).view(pa.decimal128(digits, self.decimals))
 

@@ -13,6 +13,11 @@ from nudge_core.taxonomy import Taxonomy
 SOURCES = sql.enum(("label", "mcc", "sign"))
 
 
+def named_subcategories(mapping: Mapping[str, str]) -> dict[str, str]:
+    """By the bank's folded label, where it is mapped to `category.subcategory`."""
+    return {fold(theirs): ours.partition(".")[2] for theirs, ours in mapping.items() if "." in ours}
+
+
 def categorize(
     con: sql.Connection,
     rows: duckdb.DuckDBPyRelation,
@@ -25,7 +30,7 @@ def categorize(
     `spellings` has the same values of those two columns, where that is cheaper to read than `rows`.
     """
     known = {fold(category): category for category in taxonomy.categories}
-    known |= {fold(theirs): ours for theirs, ours in mapping.items()}
+    known |= {fold(theirs): ours.partition(".")[0] for theirs, ours in mapping.items()}
     kind, seen = sql.enum(taxonomy.categories), rows if spellings is None else spellings
     by_label = translate(con, seen, "bank_category", "bank_category::VARCHAR", known, taxonomy.categories)
     by_code = "NULL"

@@ -78,8 +78,8 @@ class Groups:
     def __init__(self, customer: Coded, value: Coded) -> None:
         from nudge_core.numeric.kernels import number_pairs
 
-        self._group, self._firsts = number_pairs(customer.codes, value.codes, len(value.labels))
-        self.customer, self.value = customer.take(self._firsts), value.take(self._firsts)
+        self._group, self.firsts = number_pairs(customer.codes, value.codes, len(value.labels))
+        self.customer, self.value = customer.take(self.firsts), value.take(self.firsts)
 
     def find(self, customer: Coded, value: Coded) -> Array:
         """The group of each of these pairs, or MISSING."""
@@ -95,12 +95,12 @@ class Groups:
         """Exact, as whole numbers. Without values, it counts the rows."""
         if values is None:
             return np.bincount(self._group)
-        totals = np.zeros(len(self._firsts), np.int64)
+        totals = np.zeros(len(self.firsts), np.int64)
         np.add.at(totals, self._group, values.astype(np.int64, copy=False))
         return totals
 
     def extreme(self, pick: np.ufunc, values: Array) -> Array:
         """`pick` is `np.minimum` or `np.maximum`."""
-        found = values.take(self._firsts)
+        found = values.take(self.firsts)
         pick.at(found, self._group, values)
         return found

@@ -164,7 +164,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             _alerts,
             [
                 *map(Need, ("anomaly_scores", "customers", "features", "cash_forecast")),
-                *(Need(asset, config.window_months) for asset in ("recurring_payments", "budget_parts")),
+                *(Need(asset, config.window_months) for asset in ("recurring_payments", "monthly_ledger")),
                 Need("alerts", _memory_months(load_rules(config.alerts, config.taxonomy)), back=1),
             ],
             _alert_settings,

@@ -81,7 +81,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [
                 *panel_needs(config),
                 *map(Need, groups),
-                Need("budget_parts", config.window_months),
+                Need("monthly_ledger", config.window_months),
                 Need("anomaly_scores", back=1),
             ],
             lambda *_: (config.alerts.rule_set, config.anomalies),

@@ -20,7 +20,6 @@ from nudge_core.numeric.arrays import Model
 from nudge_core.numeric.threads import in_threads
 from nudge_core.reporting import plots
 from nudge_core.segmentation.schedule import Step
-from nudge_core.taxonomy import Taxonomy
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Check, Facts, MonthlyAsset, Need
@@ -45,9 +44,9 @@ class _ReadOnce(dict[str, pa.ChunkedArray]):
         return self.setdefault(column, self._stored[column])
 
 
-def _month_of(shard: Reader, taxonomy: Taxonomy) -> Month:
-    columns = _ReadOnce(shard.columns("transactions"))
-    return shard.cached("month", lambda: read_month(code_entries(columns, taxonomy), taxonomy))
+def _month_of(shard: Reader, config: Config) -> Month:
+    columns, taxonomy = _ReadOnce(shard.columns("transactions")), config.taxonomy
+    return shard.cached("month", lambda: read_month(code_entries(columns, taxonomy), taxonomy, config.transactions))
 
 
 def _names(draft: Draft) -> pa.Table | None:
@@ -75,10 +74,10 @@ def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Mod
 
 
 def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
-    month, taxonomy, before = draft.month, draft.config.taxonomy, draft.facts_of(NAME, back=1)
+    month, config, before = draft.month, draft.config, draft.facts_of(NAME, back=1)
 
     def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool, tuple[int, int]]:
-        rows = _month_of(shard, taxonomy)
+        rows = _month_of(shard, config)
         return (
             directory.witnesses(shard.con, rows, month),
             coverage.stream_sizes(rows),
@@ -108,10 +107,10 @@ def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
 
 
 def _enriched_transactions(draft: Draft) -> Facts:
-    (knowledge, facts), names, taxonomy = _learn(draft), _names(draft), draft.config.taxonomy
+    (knowledge, facts), names, config = _learn(draft), _names(draft), draft.config
 
     def make(shard: Reader) -> Tables:
-        rows, backs = _month_of(shard, taxonomy), range(1, LOOK_BACK_MONTHS + 1)
+        rows, backs = _month_of(shard, config), range(1, LOOK_BACK_MONTHS + 1)
         shard.forget("month")
         recent = [shard.table("notable_payments", back) for back in backs if shard.has("notable_payments", back)]
         notable = recent[0].union(recent[-1]) if len(recent) > 1 else next(iter(recent), None)

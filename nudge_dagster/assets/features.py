@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.features import fingerprints, ledger
+from nudge_core.features.budget_parts import budget_parts
 from nudge_core.features.entries import Entries, code_entries
 from nudge_core.features.purchases import Purchases, code_purchases
 from nudge_core.features.rfm import rfm
@@ -57,7 +58,12 @@ def panel_needs(config: Config) -> list[Need]:
 def _monthly_ledger(draft: Draft) -> None:
     config = draft.config
 
-    draft.save_shards(lambda s: ledger.add_up_month(s.con, entries_of(s, config), purchases_of(s, config)))
+    def add_up(shard: Reader) -> Tables:
+        entries = entries_of(shard, config)
+        parts = budget_parts(shard.con, entries, config.taxonomy)
+        return ledger.add_up_month(shard.con, entries, purchases_of(shard, config)) | parts
+
+    draft.save_shards(add_up)
 
 
 def _series(draft: Draft) -> Facts:
@@ -118,7 +124,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
         MonthlyAsset(
             "monthly_ledger",
             "features",
-            "Totals by customer and category, with the `activity` and `purchase_mix` that later months read.",
+            "Totals by customer and category, with the `activity`, `budget_parts` and all else that later months read.",
             _monthly_ledger,
             [Need("enriched_transactions")],
             checks=[checks.LEDGER_RECONCILES],

@@ -1,7 +1,6 @@
-"""Payments and income that repeat, and the parts of a budget that warnings tell apart."""
+"""Payments and income that repeat."""
 
 from nudge_core.features import duplicates, income, recurring
-from nudge_core.features.budget_parts import budget_parts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -25,11 +24,6 @@ def _recurring_payments(draft: Draft) -> Facts:
     return {"subscriptions": subscriptions, "new": new}
 
 
-def _budget_parts(draft: Draft) -> None:
-    taxonomy = draft.config.taxonomy
-    draft.save_shards(lambda shard: budget_parts(shard.con, shard.table(ROWS), taxonomy))
-
-
 def _income_streams(draft: Draft) -> Facts:
     months = draft.window()
     draft.save_shards(lambda s: income.income_streams(s.con, s.window("income_payments", len(months)), months))
@@ -46,17 +40,10 @@ def assets(config: Config) -> list[MonthlyAsset]:
             [Need(ROWS), Need("recurring_payments", back=1)],
         ),
         MonthlyAsset(
-            "budget_parts",
-            "features",
-            "Routine spending, gambling, charges and loans, with `merchant_spending` and `income_payments`.",
-            _budget_parts,
-            [Need(ROWS)],
-        ),
-        MonthlyAsset(
             "income_streams",
             "features",
             "Who pays each customer, how often and how much, with each month's `paced_income`.",
             _income_streams,
-            [Need("budget_parts", config.window_months)],
+            [Need("monthly_ledger", config.window_months)],
         ),
     ]

@@ -51,6 +51,7 @@ QUIET = {
     "cash": {"unclassified": [-4000] * 12, "income": [4000] * 12},
     "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
     "surplus": {"income": [1500] * 12},
+    "back_from_abroad": {},
 }
 AT_ONCE = ("one_off", "two_big_card_purchases", "paid_in_two_parts")
 FACTS = [
@@ -134,6 +135,7 @@ def transactions():
     # Pay is cut to two fifths, and they cut their bills as much and buy almost nothing.
     is_cut = (frame.customer_id == "tightens") & (frame.timestamp > "2025-12")
     frame.loc[is_cut, "amount"] *= np.where(frame.category[is_cut].isin(["income", "home"]), 0.4, 0.05)
+    frame = frame[~((frame.customer_id == "back_from_abroad") & frame.timestamp.between("2025-04", "2025-10"))]
     told = pd.DataFrame([row for rows, _ in TOLD.values() for row in rows]).fillna({"instrument": "account"})
     return pd.concat([frame, told], ignore_index=True)
 

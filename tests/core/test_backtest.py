@@ -15,7 +15,7 @@ JUNE = pd.Timestamp("2025-06-01")
 
 def truth(*rows):
     frame = pd.DataFrame(rows, columns=["customer_id", "role", "category", "starts", "size"])
-    return frame.assign(starts=pd.to_datetime(frame.starts), scale=1000.0, ends=JUNE)
+    return frame.assign(starts=pd.to_datetime(frame.starts), scale=1000.0, parts=4, ends=JUNE)
 
 
 def test_troubles_are_planned_only_where_they_can_happen():
@@ -47,6 +47,8 @@ def test_planting_by_hand(con):
     planted = planting.plant(con, rows, troubles, date(2025, 5, 1))
     totals = planted.to_pandas().groupby("customer_id").amount.sum().to_dict()
     assert (totals, planted.schema) == ({"cut": 600, "loans": 1000 - 3 * 40, "later": 1000, "left": 1000}, rows.schema)
+    at_once = planting.plant(con, rows, troubles.assign(parts=1), date(2025, 5, 1))
+    assert (planted["amount"].to_pylist()[4:], at_once["amount"].to_pylist()[4:]) == ([-30] * 4, [-120])
 
 
 def test_a_tripled_habit_is_its_own_purchases_and_no_others(con):

@@ -1,15 +1,18 @@
 """The two scores that decide most warnings, on figures that can be worked by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import signal, stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
 from nudge_core.anomalies.change import backwards, fit_thresholds, is_lasting, measure_change
+from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.level import fit_level, measure_level
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.anomalies.routine import one_offs
-from nudge_core.taxonomy import AMOUNTS
+from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
 VARIABLES = (*AMOUNTS, "food", "leisure")
 REVENUE, FOOD, LEISURE = 0, 5, 6
@@ -65,6 +68,12 @@ def test_one_quiet_month_ends_a_rise_for_a_steady_customer_but_not_for_an_errati
     assert is_lasting(found)[:, FOOD].tolist() == [False, True]
 
 
+def test_a_rise_that_has_just_ended_is_not_lasting():
+    erratic = [100, 200, 380] * 3
+    found = measure_change(bank([[*erratic, 700, 700, last] for last in (200, 400)]), plain(12), 0.04)
+    assert is_lasting(found)[:, FOOD].tolist() == [False, True]
+
+
 def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
     found = measure_change(bank([200] * 6 + [235] * 3, revenue=np.array([1000] * 8 + [700])), plain(9), 0.04)
     assert (found["period_months"][0, REVENUE], found["change"][0, REVENUE]) == (1, pytest.approx(300))
@@ -93,7 +102,8 @@ def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_i
     sample = bank(food, leisure)
     reference = fit_baseline(sample)
     found = measure_change(sample, reference, 0.01)
-    passes = (found["change_z"] > fit_thresholds(sample, reference, budget, 0.01)[found["kind"]]) & is_lasting(found)
+    study = Study("default", Taxonomy(), AnomalySettings(false_warning_budget=budget, negligible_change=0.01))
+    passes = (found["change_z"] > fit_thresholds(sample, reference, study)[found["kind"]]) & is_lasting(found)
     assert 0.4 * budget < passes[1200:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
     assert passes[:1200, FOOD].mean() > 0.5
 
@@ -106,6 +116,14 @@ def test_a_level_is_judged_without_its_peak_among_those_who_have_it():
     found = measure_level(bank([216] * 5 + [5000], 100), reference)
     assert (found["level"][0, FOOD], found["high_months"][0, FOOD]) == pytest.approx((0.216, 6))
     assert found["level_z"][0, FOOD] == pytest.approx((0.6 - 0.4) / (0.08 / stats.norm.ppf(0.9)), abs=1e-3)
+
+
+def test_an_account_that_is_only_for_one_category_is_no_peer_for_it():
+    food = np.repeat([100.0, 900.0], 25)[:, None] * np.ones(6)
+    peers = bank(food, 1000 - food)
+    with_incomes, without = (fit_level(replace(peers, has_income=np.full(50, has))) for has in (True, False))
+    assert (with_incomes.peers[FOOD], with_incomes.amount[FOOD]) == (50, 500)
+    assert (without.peers[FOOD], without.amount[FOOD]) == (25, 100)
 
 
 def test_a_week_is_a_one_off_above_the_other_weeks_and_a_size_that_recurs():

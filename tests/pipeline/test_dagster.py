@@ -24,7 +24,7 @@ from tests.pipeline.projects import configure, connect, contents, copy_sources, 
 GROUPS = {
     "ingest": "transactions rejected_rows customers",
     "enrichment": "enriched_transactions",
-    "features": "monthly_ledger features series rfm fingerprints recurring_payments budget_parts income_streams",
+    "features": "monthly_ledger features series rfm fingerprints recurring_payments income_streams",
     "segmentation": "feature_space algorithm_comparison segments segment_profiles rfm_segments lifestyle_segments "
     "segment_transitions " + " ".join(f"labels_{name}" for name in ALGORITHMS),
     "anomalies": "anomaly_scores outliers transaction_anomalies",

@@ -8,7 +8,7 @@ from benchmarks.projects import materialize
 from nudge_core.errors import NudgeError
 from nudge_core.synthetic.people import BankPlan
 from nudge_dagster.storage.warehouse import Warehouse
-from tests.pipeline.projects import contents, nudge, rows
+from tests.pipeline.projects import configure, contents, nudge, rows
 
 ASSET = "enriched_transactions"
 
@@ -73,6 +73,20 @@ def test_overrides_reach_every_month_and_a_bad_line_is_named(raw):
     (raw / "overrides.csv").write_text("merchant,category\nUber,leisur\n")
     with pytest.raises(NudgeError, match=r"overrides.csv.*row 2.*did you mean 'leisure'"):
         materialize(raw, [ASSET])
+
+
+def test_a_label_mapped_to_a_subcategory_is_a_bill_and_no_routine_spending(tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "customer_id,timestamp,amount,category\n1,2025-01-03,-700,Nájem\n1,2025-01-09,-40,Nábytek\n1,2025-01-20,-5,\n"
+    )
+    settings = 'start_month = "2025-01"\n[transactions]\npath = "rows.csv"\n[transactions.categories]\n'
+    (tmp_path / "nudge.toml").write_text(f'{settings}"NÁJEM" = "home.rent"\n"Nábytek" = "home"\n')
+    materialize(tmp_path, ["monthly_ledger"])
+    found = rows(tmp_path, f"SELECT category, subcategory FROM {ASSET} ORDER BY amount")
+    assert found == [("home", "rent"), ("home", None), ("unclassified", None)]
+    assert rows(tmp_path, "SELECT home_routine FROM budget_parts") == [(40,)]
+    configure(tmp_path, "home.rent", "home.rents")
+    assert "did you mean 'rent'" in nudge(tmp_path, "check", succeeds=False)
 
 
 def test_a_feed_that_loses_its_text_is_warned_of(made, raw):
