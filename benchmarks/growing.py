@@ -21,10 +21,12 @@ from nudge_dagster.storage.shards import shard_count, shard_ranges, shard_sql
 from nudge_dagster.storage.warehouse import StoredFile, Warehouse, new_file
 
 # A table with a `customer_id` is grown unless it is named here, so a new one can't make the month look cheaper.
-NOT_GROWN = ("transactions", "enriched_transactions", "rejected_rows", "monthly_ledger", "features", "fingerprints")
+NOT_GROWN = ("transactions", "rejected_rows", "monthly_ledger", "features", "fingerprints")
 NOT_GROWN += ("evidence", "anomaly_scores", "merchant_evidence")
-READ_ONCE = {"purchase_mix": 12} | dict.fromkeys(("habits", "merchant_history", "lone_prices", "recurring_payments"), 1)
-READ_ONCE |= dict.fromkeys(("customers", "feature_space", "situation", "paced_income", "rfm"), 1)
+READ_ONCE = {"purchase_mix": 12} | dict.fromkeys(("habits", "merchant_history", "recurring_payments"), 1)
+READ_ONCE |= dict.fromkeys(
+    ("enriched_transactions", "customers", "feature_space", "situation", "paced_income", "rfm"), 1
+)
 
 
 def grow_bank(small: Path, large: Path, customers: int, month: date) -> None:

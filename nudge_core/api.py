@@ -90,7 +90,12 @@ def _replay(
         customers = known_customers(con, month, rows, carried.get("customers"), attributes)
         balances = month_balances(con, rows, carried.get("balances"), month)
         carried = recurring.follow_month(con, rows, carried, month, taxonomy)
-        carried |= {"customers": customers, "feed_coverage": coverage, "balances": balances}
+        carried |= {
+            "enriched_transactions": rows,
+            "customers": customers,
+            "feed_coverage": coverage,
+            "balances": balances,
+        }
         entries = code_entries(rows, taxonomy)
         activity = ledger.activity(con, entries, code_purchases(entries))
         replay.add(month, rows, {"activity": activity, **{t: carried[t] for t in ("merchant_repeats", "balances")}})

@@ -213,7 +213,7 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
                 "is_lasting": is_lasting(found),
                 **_on_the_statement(group, found["period_months"]),
                 "change_threshold": thresholds[found.pop("kind")],
-                **found,
+                **{key: values for key, values in found.items() if key != "latest_change"},
                 "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
             }
 
@@ -233,9 +233,8 @@ CHANGE = Detector(
         "noise": "The customer's usual month-to-month swing, as a standard deviation of logarithms.",
         "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
-        "latest_change": "The same as change, for this month.",
         "swing": "For spending, the noise in money: how far an ordinary month can dip.",
-        "is_lasting": "least_change plus swing is over a quarter of change, and latest_change over a tenth.",
+        "is_lasting": "least_change plus swing is over a quarter of change, and this month has over a tenth of it.",
         "change_z": "The evidence for an adverse change, as a normal score.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
         "offset_by": "How much less other spending, or more income, there was in every month of the period.",

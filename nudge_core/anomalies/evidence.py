@@ -17,6 +17,18 @@ from nudge_core.numeric.arrays import Array
 # What the stage reads: of every month in the window, and of the month alone.
 WINDOW_TABLES = ("series", "budget_parts")
 MONTH_TABLES = ("customers", "feed_coverage", "paced_income", "income_streams")
+MONEY = (
+    "latest",
+    "average",
+    "trend",
+    "recent",
+    "recent_median",
+    "usual",
+    "change",
+    "least_change",
+    "swing",
+    "offset_by",
+)
 
 
 def weigh_evidence(
@@ -49,8 +61,9 @@ def weigh_evidence(
     return {"anomaly_scores": _anomaly_scores(con, made, norms.study.rule_set), **made}
 
 
-def _rounded(values: Array) -> Array:
-    return values.round(4) if values.dtype.kind == "f" else values
+def _rounded(name: str, values: Array) -> Array:
+    """Digits that mean nothing would be a third of the table."""
+    return values.round(2 if name in MONEY else 4) if values.dtype.kind == "f" else values
 
 
 def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, Array]) -> pa.Table:
@@ -61,7 +74,7 @@ def _long_table(ids: pd.Series, variables: tuple[str, ...], measures: dict[str, 
             "customer_id": pa.array(ids, pa.string()).take(people),
             "variable": pa.array(variables).take(slots),
             # NULL, not NaN: in SQL, NaN is greater than every threshold.
-            **{key: pa.array(_rounded(measures.pop(key).ravel()), from_pandas=True) for key in list(measures)},
+            **{key: pa.array(_rounded(key, measures.pop(key).ravel()), from_pandas=True) for key in list(measures)},
         }
     )
 

@@ -134,10 +134,16 @@ def _moments(purchases: Purchases, wanted: Array) -> Array:
     return (purchases.customer.codes[wanted].astype(np.int64) << 34) + purchases.second[wanted]
 
 
+def _distinct(moments: Array) -> Array:
+    """In order. `np.unique` hashes them first, which takes several times as long."""
+    ordered = np.sort(moments)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
+
+
 def _runs(purchases: Purchases, is_unusual: Array) -> Array:
     """Grade how many other unusual purchases are within a day of each. One is chance; a stolen card is used again."""
     own = _moments(purchases, is_unusual)
-    moments, runs = np.unique(own), np.zeros(len(is_unusual), dtype=np.int8)
+    moments, runs = _distinct(own), np.zeros(len(is_unusual), dtype=np.int8)
     others = np.searchsorted(moments, own + DAY, "right") - np.searchsorted(moments, own - DAY) - 1
     runs[is_unusual] = np.digitize(others, RUN_SIZES)
     return runs
@@ -146,8 +152,7 @@ def _runs(purchases: Purchases, is_unusual: Array) -> Array:
 def _bursts(purchases: Purchases, counted: Array) -> Array:
     """Grade how many distinct moments of purchase the customer has around each one. An order's lines share one."""
     own = _moments(purchases, counted)
-    moments = np.sort(own)
-    moments = moments[np.diff(moments, prepend=moments[:1] - 1) > 0]
+    moments = _distinct(own)
     near = np.ones(len(moments), dtype=np.int8)
     for apart in range(1, max(BURST_SIZES)):
         is_close = moments[apart:] - moments[:-apart] <= BURST_SECONDS

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 
 import numpy as np
 
-from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study, judge_by_group
+from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
 from nudge_core.anomalies.modified_z import Spread, fit_spread, fit_upper_spread
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.numeric import arrays
@@ -32,15 +31,6 @@ class LevelReference:
     share: Array
     level: Array
     spread: Spread
-
-    def or_else(self, other: LevelReference) -> LevelReference:
-        """With the other's figures for the variables that too few of these peers have."""
-
-        def pick(name: str) -> Array:
-            return np.where(self.peers > 0, *map(attrgetter(name), (self, other)))
-
-        spread = Spread(pick("spread.centre"), pick("spread.scale"))
-        return LevelReference(pick("peers"), pick("amount"), pick("share"), pick("level"), spread)
 
 
 def _parts(customers: Budgets, amounts: Array) -> tuple[Array, Array]:
@@ -104,11 +94,25 @@ def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
     )
 
 
-def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Array]:
-    """Customers by variables."""
+def _chosen(is_first: Array, first: LevelReference, second: LevelReference) -> LevelReference:
+    def pick(name: str) -> Array:
+        return np.where(is_first, *map(attrgetter(name), (first, second)))
+
+    spread = Spread(pick("spread.centre"), pick("spread.scale"))
+    return LevelReference(pick("peers"), pick("amount"), pick("share"), pick("level"), spread)
+
+
+def measure_level(
+    customers: Budgets, reference: LevelReference, broad: LevelReference | None = None
+) -> dict[str, Array]:
+    """Customers by variables. With `broad` peers as well, the figures are of whichever the level is rarer among."""
     (part, whole), (routine, _) = _parts(customers, customers.amounts), _parts(customers, customers.routine)
     (lasting_share, _), (_, level) = _lasting(customers, part, whole), _lasting(customers, routine, whole)
-    is_high = routine > np.maximum(HIGH_MONTH_FACTOR * reference.level[:, None] * customers.scale[:, None, None], 0)
+    root = np.cbrt(level)
+    if broad is not None:
+        is_rarer = (broad.spread.score(root) > reference.spread.score(root)) & (broad.peers > 0)
+        reference = _chosen(is_rarer | (reference.peers == 0), broad, reference)
+    is_high = routine > np.maximum(HIGH_MONTH_FACTOR * reference.level * customers.scale[:, None], 0)[..., None]
     peers = {
         "peers": reference.peers,
         "peer_amount": reference.amount,
@@ -120,18 +124,12 @@ def measure_level(customers: Budgets, reference: LevelReference) -> dict[str, Ar
         "lasting_share": lasting_share,
         "level": level,
         "least_level": _least(customers),
-        "level_z": reference.spread.score(np.cbrt(level)),
+        "level_z": reference.spread.score(root),
         "level_months": arrays.present(routine),
         "high_months": is_high.sum(axis=-1),
         "recent_high_months": is_high[..., -3:].sum(axis=-1),
         **{key: np.broadcast_to(value, level.shape) for key, value in peers.items()},
     }
-
-
-def _stricter(found: dict[str, Array], broad: dict[str, Array]) -> dict[str, Array]:
-    """The figures of whichever peers the level is rarer among."""
-    is_broad = (broad["level_z"] > found["level_z"]) & (broad["peers"] > 0) | (found["peers"] == 0)
-    return {key: np.where(is_broad, values, found[key]) for key, values in broad.items()}
 
 
 def _fit_as_the_paper(peers: Budgets, _: Model) -> Judge:
@@ -166,11 +164,7 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
     optional = study.taxonomy.superfluous
     edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
     everyone = fit_level(sample, optional)
-    bands: dict[int, Judge] = {
-        band: partial(measure_level, reference=fit_level(sample.take(rows), optional).or_else(everyone))
-        for band in range(INCOME_BANDS)
-        for rows in [np.searchsorted(edges, sample.scale) == band]
-    }
+    bands = [fit_level(sample.take(np.searchsorted(edges, sample.scale) == n), optional) for n in range(INCOME_BANDS)]
 
     has_it = np.nansum(sample.routine, axis=-1) > 0
     has_it |= np.isin(sample.variables, optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
@@ -184,8 +178,11 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         reference = fit_level(peers, optional)
 
         def judge(group: Budgets) -> dict[str, Array]:
-            broad = judge_by_group(group, np.searchsorted(edges, group.scale), bands)
-            found = _stricter(measure_level(group, reference), broad)
+            broad = everyone
+            for number, band in enumerate(bands):
+                is_theirs = np.searchsorted(edges, group.scale)[:, None] == number
+                broad = _chosen(is_theirs & (band.peers > 0), band, broad)
+            found = measure_level(group, reference, broad)
             return {**found, "high_least_level": np.broadcast_to(high_least, found["level"].shape)}
 
         return judge

@@ -8,7 +8,7 @@ import numpy as np
 from nudge_core import sql
 from nudge_core.anomalies.peers import Budgets, budget_variables
 from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_variables
-from nudge_core.features.series import Panel, build_panel
+from nudge_core.features.series import Panel, panel_from
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
@@ -24,19 +24,6 @@ def budget_panel(
 ) -> Panel:
     """All that the detectors read. `tables` are the window's `series` and `budget_parts`, and the month's
     `paced_income`, `customers` and `feed_coverage`."""
-
-    def figures(table: str, month: str, columns: Sequence[str]) -> str:
-        return f"SELECT {month} AS month, customer_id, {', '.join(f'{c}::DOUBLE AS {c}' for c in columns)} FROM {table}"
-
-    series = sql.query(
-        con,
-        f"""FROM ({figures("series", "month", budget_variables(taxonomy))})
-            LEFT JOIN ({figures("budget_parts", "month", part_columns(taxonomy))}) USING (month, customer_id)
-            LEFT JOIN ({figures("paced", "paced_month", ["paced_income"])}) USING (month, customer_id)""",
-        series=tables["series"],
-        budget_parts=tables["budget_parts"],
-        paced=tables["paced_income"],
-    )
     customers = sql.query(
         con,
         f"""SELECT customers.*, greatest(first_month, history_from) AS known_from, [
@@ -47,8 +34,13 @@ def budget_panel(
         customers=tables["customers"],
         feed_coverage=tables["feed_coverage"],
     )
-    variables = (*budget_variables(taxonomy), "paced_income", *part_columns(taxonomy))
-    return build_panel(con, series, customers, months, variables)
+    paced = sql.query(con, "SELECT customer_id, paced_month AS month, paced_income FROM t", t=tables["paced_income"])
+    parts = [
+        (tables["series"], budget_variables(taxonomy)),
+        (paced, ["paced_income"]),
+        (tables["budget_parts"], part_columns(taxonomy)),
+    ]
+    return panel_from(con, parts, customers, months)
 
 
 def one_offs(top_week: Array, next_week: Array) -> Array:

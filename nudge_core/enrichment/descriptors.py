@@ -5,13 +5,15 @@ a place. The texts come with their references masked, so that each is read once.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from nudge_core.enrichment.lexicon import Brand, key_of, lexicon, plain, words_of
 from nudge_core.enrichment.trades import AGREED, BRAND, INDIRECT, NO_TRADE, WEAK, find_brand, trade_of
 
 BREAK, STAR = "|", "*"
+REMEMBERED = 2**17  # many texts end alike, and most come again in the next shard or month
 MAX_LENGTH = 200
 MAX_PROCESSOR = 4  # letters before a star that are taken for a processor that we don't know
 MAX_PLACE_WORDS = 3
@@ -185,6 +187,7 @@ def _is_the_brand(brand: Brand, rest: Sequence[str]) -> bool:
     return not brand.is_ambiguous and (confidence < INDIRECT or is_same_trade)
 
 
+@lru_cache(REMEMBERED)
 def find_party(tokens: Sequence[str]) -> Party:
     known = lexicon()
     # Most distinct texts are of transfers between people.
@@ -235,8 +238,8 @@ def _memo(tokens: Sequence[str], party: Party) -> str:
     return label if confidence >= AGREED else ""
 
 
-def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party) -> Descriptor:
-    """`party_of` may remember its answers, since many texts end alike."""
+@lru_cache(REMEMBERED)
+def describe(shape: str) -> Descriptor:
     known, text = lexicon(), plain(shape[:MAX_LENGTH]).strip()
     tokens = _tokens(text)
     phrases = [] if known.kinds.first_words.isdisjoint(tokens) else _wording(tokens)
@@ -247,7 +250,7 @@ def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party
     end = min((at for at in wording if at > start), default=len(tokens)) if wording else len(tokens)
     while end > start and tokens[end - 1] == BREAK:
         end -= 1
-    party = party_of(tuple(tokens[start:end]))
+    party = find_party(tuple(tokens[start:end]))
     for code in known.lists["rail_codes"].intersection(tokens):
         rails.add(known.rails[code])
     rail = (
@@ -259,7 +262,7 @@ def describe(shape: str, party_of: Callable[[Sequence[str]], Party] = find_party
         kind, is_refund = kind.replace("refund", ""), any(found[2] == "refund" for found in phrases)
     if (
         kind == "card_bill"
-        and (biller := party_of(tuple(tokens[end:]))).confidence > WEAK
+        and (biller := find_party(tuple(tokens[end:]))).confidence > WEAK
         and "card" not in biller.label
     ):
         party, kind = biller, ""  # `FATURA CLARO` is a phone bill

@@ -1,14 +1,13 @@
 """A month's distinct texts, each read once. A row only points at its text."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nudge_core.enrichment.descriptors import Descriptor, Party, describe, find_party
+from nudge_core.enrichment.descriptors import Descriptor, Party, describe
 from nudge_core.enrichment.lexicon import key_of, words_of
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import Coded
@@ -45,9 +44,9 @@ def shapes(texts: pa.Array) -> Coded:
 
 def _describe_all(texts: pa.Array) -> tuple[Array, list[Descriptor]]:
     """Each text's position among the descriptors. The last of both is for a row without text."""
-    shape, party_of = shapes(texts), cache(find_party)
+    shape = shapes(texts)
     positions: dict[Descriptor, int] = {}
-    found = [positions.setdefault(describe(text, party_of), len(positions)) for text in shape.labels.to_pylist()]
+    found = [positions.setdefault(describe(text), len(positions)) for text in shape.labels.to_pylist()]
     return np.append(np.array(found, np.int32)[shape.codes], np.int32(len(positions))), [*positions, Descriptor()]
 
 

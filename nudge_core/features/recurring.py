@@ -112,7 +112,7 @@ def follow_month(
     con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date, taxonomy: Taxonomy
 ) -> dict[str, pa.Table]:
     """The month's tables of payments that repeat. `earlier` has last month's CARRIED ones, or nothing in the first."""
-    followed = runs.follow_runs(con, transactions, earlier, month)
-    confirmed = recurring_payments(con, followed["merchant_history"], earlier.get("recurring_payments"), month)
+    history = runs.follow_runs(con, transactions, earlier, month)
+    confirmed = recurring_payments(con, history, earlier.get("recurring_payments"), month)
     repeats = duplicates.find_repeats(con, transactions, earlier, month, taxonomy)
-    return {"recurring_payments": confirmed, **followed, **repeats}
+    return {"recurring_payments": confirmed, "merchant_history": history, **repeats}

@@ -1,7 +1,7 @@
 """Runs of charges by one merchant, each about a cadence after the last.
 
-A month's runs are the state that the next month continues, so old transactions are never read again. A charge either
-continues a run or begins one, which is how two plans at a merchant, or a plan among purchases, stay apart.
+A month's runs are the state that the next month continues, so only last month's transactions are read again. A charge
+either continues a run or begins one, which is how two plans at a merchant, or a plan among purchases, stay apart.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from nudge_core import sql
 from nudge_core.features.cadences import CADENCES, by_cadence, cadence_of
 from nudge_core.months import shift
 
-CARRIED = ("merchant_history", "lone_prices")
+CARRIED = ("merchant_history", "enriched_transactions")
 CHARGES_TO_CONFIRM = 3
 # A price in another currency moves with the rate. A plan's may be raised, and a bill's may move by far more.
 MAX_DRIFT, MAX_RAISE, MAX_BILL_FACTOR = 1.07, 1.5, 2.5
@@ -42,8 +42,12 @@ BEGUN = f"""
     1 AS charges, 1 AS charges_at_price, 1 AS steady_charges, 0 AS price_changes, 0::DOUBLE AS slack_days,
     company <= 2 AS is_alone, price AS total, NULL::DECIMAL(18, 6) AS previous_price
 """
-NOTHING = """SELECT '' AS customer_id, '' AS merchant, '' AS category, 0::DECIMAL(18, 6) AS price, current_date AS day,
-    0 AS charges LIMIT 0"""
+MAY_BE_AUTOMATIC = f"""amount < 0 AND category <> 'income' AND NOT is_reversed
+    AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
+    AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)"""
+NOTHING = (
+    """SELECT '' AS customer_id, '' AS merchant, '' AS category, 0::DECIMAL(18, 6) AS price, 0 AS charges LIMIT 0"""
+)
 
 
 def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
@@ -61,12 +65,25 @@ def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
             is_instalment, instalment::INTEGER AS instalment, instalments::INTEGER AS instalments,
             {SOLD_AS_PLAN} AS is_sold_as_plan, description, channel IS NOT DISTINCT FROM 'in_store' AS is_in_store,
             country NOTNULL AND hash(customer_id, country) NOT IN (FROM homes) AS is_abroad
-        FROM transactions
-        WHERE amount < 0 AND category <> 'income' AND NOT is_reversed
-            AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
-            AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)
+        FROM transactions WHERE {MAY_BE_AUTOMATIC}
         """,
         transactions=transactions,
+    )
+
+
+def _lone_prices(con: sql.Connection, charges: pa.Table, runs: sql.Table, before: sql.Table) -> pa.Table:
+    """Last month's charges that are in no run, and whose price has now come again."""
+    return sql.query(
+        con,
+        f"""
+        FROM (
+            SELECT (-amount)::DECIMAL(18, 6) AS price, hash({PAYEE}, price) AS key, "timestamp"::DATE AS day
+            FROM before WHERE {MAY_BE_AUTOMATIC}
+        ) SEMI JOIN charges USING (key) WHERE key NOT IN (SELECT hash({PAYEE}, price) FROM runs)
+        """,
+        charges=charges,
+        runs=runs,
+        before=before,
     )
 
 
@@ -75,8 +92,8 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
 
     A charge that was doubled on a day counts once, and a price paid more often than weekly is a habit.
     """
-    keys = f"hash({PAYEE}, price)"
-    every_key = f"SELECT key FROM charges UNION ALL SELECT {keys} FROM lone UNION ALL SELECT {keys} FROM runs"
+    every_key = f"""SELECT key FROM charges UNION ALL SELECT key FROM lone
+        UNION ALL SELECT hash({PAYEE}, price) FROM runs"""
     return sql.query(
         con,
         f"""
@@ -174,10 +191,10 @@ def _continue_runs(con: sql.Connection, runs: pa.Table, charges: pa.Table, stret
 
 def follow_runs(
     con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date
-) -> dict[str, pa.Table]:
-    """`merchant_history` has every run that may yet go on, and `lone_prices` the charges that weren't followed."""
-    every = _charges(con, transactions)
-    history, lone = (earlier[table] if earlier else con.sql(NOTHING) for table in CARRIED)
+) -> pa.Table:
+    """`merchant_history`: every run that may yet go on."""
+    every, history = _charges(con, transactions), earlier["merchant_history"] if earlier else con.sql(NOTHING)
+    lone = _lone_prices(con, every, history, earlier["enriched_transactions"]) if earlier else every.slice(0, 0)
     charges = _worth_following(con, every, history, lone)
     carried = f"""UNION ALL BY NAME
         SELECT * REPLACE (NULL::DECIMAL(18, 6) AS previous_price), {PAYEE} AS payee FROM history"""
@@ -187,8 +204,7 @@ def follow_runs(
         -- Last month's lone charge begins a run, now that its price has come again.
         SELECT {BEGUN} FROM (
             SELECT charges.* REPLACE (lone.day AS day)
-            FROM charges JOIN lone
-                ON key = hash(hash(lone.customer_id, coalesce(lone.merchant, lone.category)), lone.price)
+            FROM charges JOIN lone USING (key)
             QUALIFY row_number() OVER (PARTITION BY key, lone.day ORDER BY charges.day) = 1
         ) {carried if earlier else ""}
         """,
@@ -208,8 +224,4 @@ def follow_runs(
             ELSE greatest({by_cadence("high")}, {CADENCES["monthly"].high})
         END
     """
-    others = "SELECT customer_id, merchant, category, price, day FROM every ANTI JOIN charges USING (key)"
-    return {
-        "merchant_history": sql.query(con, kept, before=before, charges=charges, runs=runs),
-        "lone_prices": sql.query(con, others, every=every, charges=charges),
-    }
+    return sql.query(con, kept, before=before, charges=charges, runs=runs)

@@ -79,23 +79,28 @@ def build_panel(
     con: sql.Connection, series: sql.Table, customers: sql.Table, months: Sequence[date], variables: Sequence[str]
 ) -> Panel:
     """Everyone with a transaction in `months`. `series` holds those months' rows, with a `month` column."""
-    first = sql.literal(months[0])
+    return panel_from(con, [(series, variables)], customers, months)
+
+
+def panel_from(
+    con: sql.Connection, parts: Sequence[tuple[sql.Table, Sequence[str]]], customers: sql.Table, months: Sequence[date]
+) -> Panel:
+    """As `build_panel`, of several tables that each have some of the variables."""
+    first, variables = sql.literal(months[0]), tuple(variable for _, own in parts for variable in own)
     people = sql.query_frame(
         con, f"SELECT * FROM customers WHERE last_month >= {first} ORDER BY customer_id", customers=customers
     )
-    amounts = ", ".join(f"coalesce({variable}::DOUBLE, 0)" for variable in variables)
-    cells = sql.query(
-        con,
-        f"""SELECT person, date_diff('month', {first}, month) AS step, {amounts}
-            FROM series JOIN people USING (customer_id)""",
-        series=series,
-        people=pa.table({"customer_id": pa.array(people.customer_id, pa.string()), "person": np.arange(len(people))}),
-    )
-    person, step, *columns = (column.to_numpy() for column in cells.columns)
-    panel = Panel(people, tuple(variables), tuple(months), np.zeros((len(people), len(variables), len(months))))
-    cell = np.full((len(people), len(months)), -1)
-    cell[person, step] = np.arange(len(person))
-    for index, column in enumerate(columns):
-        panel.values[:, index] = np.append(column, 0.0)[cell]
-    np.copyto(panel.values, np.nan, where=(panel.months_since("first_month") < 0)[:, None, :])
+    places = pa.table({"customer_id": pa.array(people.customer_id, pa.string()), "person": np.arange(len(people))})
+    panel = Panel(people, variables, tuple(months), np.empty((len(people), len(variables), len(months))))
+    before_joining = np.where(panel.months_since("first_month") < 0, np.nan, 0.0)
+    for series, own in parts:
+        amounts = ", ".join(f"coalesce({variable}::DOUBLE, 0)" for variable in own)
+        text = f"""SELECT person * {len(months)} + date_diff('month', {first}, month), {amounts}
+            FROM series JOIN people USING (customer_id)"""
+        cells, *columns = sql.query(con, text, series=series, people=places).columns
+        at = cells.to_numpy()
+        for variable, column in zip(own, columns, strict=True):
+            filled = before_joining.copy()
+            filled.reshape(-1)[at] += column.to_numpy()
+            panel[variable][:] = filled
     return panel

@@ -43,7 +43,7 @@ def _anomaly_scores(draft: Draft) -> Facts:
     learned = None if draft.facts_of("segments")["is_new_fit"] else draft.earlier_model()
     sample = draft.sample("feature_space")
     fitted = norms.fit_norms(grouped(sample), study, config.start_month, learned)
-    draft.save_model(fitted.learned)
+    draft.save_model(fitted.learned, is_unchanged=bool(learned))
     draft.save_shards(weigh)
     for reader in (sample, draft.everyone):
         reader.forget(PANEL)

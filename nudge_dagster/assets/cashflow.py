@@ -19,6 +19,7 @@ from nudge_dagster.pipeline.reader import Reader
 
 SKIPPED = {"skipped": "no transaction has a balance"}
 STREAMS = ("recurring_payments", "merchant_history", "income_streams")
+DIPS = "cash_forecast.dips"
 ENRICHED = "enriched_transactions"
 
 
@@ -65,7 +66,8 @@ def _outcomes(reader: Reader, months: int, then: str = "") -> pa.Table:
 
 def _learn(draft: Draft) -> tuple[Model, str | None]:
     """This month's state, from last month's and the sample's outcomes, and the reason if the model was fitted."""
-    state: Model = {"months": 0, "examples": 0, "counts": {}, "dips": {}} | draft.earlier_model()
+    state: Model = {"months": 0, "examples": 0, "counts": {}} | draft.earlier_model()
+    state["dips"] = draft.earlier_model(DIPS)
     accounts, sample = draft.rows("balances"), draft.sample("balances")
     state["months"] += int(accounts > 0)
     if not accounts or not sample.has("account_forecasts", 1):
@@ -86,8 +88,10 @@ def _learn(draft: Draft) -> tuple[Model, str | None]:
 
 def _cash_forecast(draft: Draft) -> Facts:
     month, (state, reason) = draft.month, _learn(draft)
+    model = state.pop("dips")
     draft.save_model(state)
-    model, chosen = state["dips"], calibration.calibrate(state["counts"], state["months"], draft.config.cashflow)
+    draft.save_model(model, DIPS, is_unchanged=not reason)
+    chosen = calibration.calibrate(state["counts"], state["months"], draft.config.cashflow)
 
     def make(shard: Reader) -> Tables:
         history = account_history(shard.con, shard.window("balances", YEAR), month)

@@ -37,7 +37,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "features",
             "Payments that repeat by merchant, cadence and amount, and charges that were made twice.",
             _recurring_payments,
-            [Need(ROWS), Need("recurring_payments", back=1)],
+            [Need(ROWS, 2), Need("recurring_payments", back=1)],
         ),
         MonthlyAsset(
             "income_streams",

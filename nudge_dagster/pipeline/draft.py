@@ -168,14 +168,18 @@ class Draft:
         self._keep([StoredFile.of(part, path)])
         return path
 
-    def save_model(self, model: Model) -> None:
-        self.save_file(f"{self.asset}.model", ".npz", lambda path: write_model(path, model))
+    def _save_or_share(self, part: str, suffix: str, write: Callable[[Path], object], is_unchanged: bool) -> None:
+        earlier = self.file(part, back=1) if is_unchanged else None
+        self.save_file(part, suffix, partial(share, earlier) if earlier else write)
+
+    def save_model(self, model: Model, name: str | None = None, is_unchanged: bool = False) -> None:
+        """A large part that changes only at a fit is saved under a `name` of its own, and is then stored once."""
+        self._save_or_share(f"{name or self.asset}.model", ".npz", lambda path: write_model(path, model), is_unchanged)
 
     def save_plot(self, name: str, draw: Callable[[], str], is_unchanged: bool = False) -> None:
         """Dagster and the report both show it. Drawing is slow, so a model's plot is kept until its next fit."""
         part = f"{self.asset}.{name}{PLOT}"
-        earlier = self.file(part, back=1) if is_unchanged else None
-        self.save_file(part, ".svg", lambda path: share(earlier, path) if earlier else path.write_text(draw(), "utf-8"))
+        self._save_or_share(part, ".svg", lambda path: path.write_text(draw(), "utf-8"), is_unchanged)
 
     def file(self, part: str, back: int = 0) -> Path | None:
         month = shift(self.month, -back)
@@ -187,9 +191,9 @@ class Draft:
         assert path is not None, f"{asset} is not among the inputs of {self.asset}"
         return read_model(path)
 
-    def earlier_model(self) -> Model:
+    def earlier_model(self, name: str | None = None) -> Model:
         """This asset's model of last month; empty in the first."""
-        path = self.file(f"{self.asset}.model", back=1)
+        path = self.file(f"{name or self.asset}.model", back=1)
         return read_model(path) if path else {}
 
     def facts_of(self, asset: str, back: int = 0) -> Facts:

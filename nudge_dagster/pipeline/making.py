@@ -1,7 +1,9 @@
 """Making, checking and publishing one month of one asset."""
 
+import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -31,6 +33,11 @@ class Outcome:
         return self.entry
 
 
+def _one_blas_thread() -> AbstractContextManager[object]:
+    """The matrices are small, and BLAS threads that wait for each other stall when a core is busy."""
+    return nullcontext() if os.environ.get("OPENBLAS_NUM_THREADS") == "1" else threadpool_limits(1, "blas")
+
+
 class Maker:
     """`assets` are in an order in which each comes after those that it needs."""
 
@@ -51,8 +58,7 @@ class Maker:
 
     def make(self, asset: MonthlyAsset, month: date) -> Outcome:
         started = time.perf_counter()
-        # The matrices are small, and BLAS threads that wait for each other stall when a core is busy.
-        with storage_errors(self.warehouse.root), threadpool_limits(1, "blas"):
+        with storage_errors(self.warehouse.root), _one_blas_thread():
             self.freshness.require_inputs(asset, month)
             stamp, draft, entry = self.freshness.stamp(asset, month), self._draft(asset, month), None
             try:

@@ -34,15 +34,22 @@ def read_column(path: Path, column: str) -> Iterator[pa.Array]:
         yield from (rows.dictionary_encode() if is_coded else rows).chunks
 
 
+def _is_whole(kind: pa.DataType) -> bool:
+    """Whether Parquet holds it as an integer, which packs smaller and faster than it goes into a dictionary."""
+    return pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.precision <= 18)
+
+
 class ArrowWriter(pq.ParquetWriter):
     """Several times as fast as passing a table through DuckDB, which would encode its text afresh."""
 
     def __init__(self, path: Path, schema: pa.Schema) -> None:
+        encodings = {f.name: "DELTA_BINARY_PACKED" for f in schema if _is_whole(f.type)}
+        encodings |= {name: ALL_DIFFERENT[name] for name in schema.names if name in ALL_DIFFERENT}
         super().__init__(
             path,
             pa.schema(zip(schema.names, schema.types, strict=True)),
-            use_dictionary=[f.name for f in schema if f.name not in ALL_DIFFERENT],
-            column_encoding={name: ALL_DIFFERENT[name] for name in schema.names if name in ALL_DIFFERENT},
+            use_dictionary=[name for name in schema.names if name not in encodings],
+            column_encoding=encodings,
             compression="zstd",
             write_statistics=["month", "reason", "transaction_id"],
             store_schema=False,

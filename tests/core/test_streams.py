@@ -93,7 +93,8 @@ def follow(con, rows, months):
     carried, made = {}, {}
     for month in months:
         own = sql.query(con, f"FROM rows WHERE month = '{month}'", rows=rows)
-        made[month.month] = carried = recurring.follow_month(con, own, carried, month, Taxonomy())
+        made[month.month] = recurring.follow_month(con, own, carried, month, Taxonomy())
+        carried = made[month.month] | {"enriched_transactions": own}
     return made
 
 
