@@ -33,7 +33,7 @@ def test_a_rerun_is_the_same_and_an_undated_customers_file_restates_nothing(refe
     assert contents(project) == contents(reference)
 
 
-def test_a_routine_month_reads_no_earlier_transactions_and_fits_nothing(reference, project):
+def test_a_routine_month_reads_no_earlier_source_files_and_fits_nothing(reference, project):
     for path in sorted((project / "transactions").iterdir())[:4]:
         path.unlink()
     shutil.rmtree(project / "warehouse" / "months" / "2025-05")
