@@ -30,7 +30,6 @@ from nudge_core.numeric.arrays import Array, Model
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
 MIN_SPREAD_SHARE = 1 / 3
 MIN_LASTING_SHARE = 1 / 4
-MIN_LATEST_SHARE = 1 / 10
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 # One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
 SEEN_AT_ONCE = ("revenue", GAMBLING)
@@ -65,19 +64,30 @@ def _since_it_began(past: Array) -> Array:
 
 
 def is_lasting(found: dict[str, Array]) -> Array:
-    """Whether even the mildest month has a good part of the change, but for an ordinary dip, and it isn't over."""
-    is_in_each = found["least_change"] + found["swing"] > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
-    return is_in_each & (found["latest_change"] > MIN_LATEST_SHARE * found["change"])
+    """Whether each month has a good part of the change, but for an ordinary dip in the middle, and that part is new."""
+    least = np.minimum(found["least_change"] + found["swing"], found["sure_change"])
+    return least > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
+
+
+def _established(past: Array, is_income: Array) -> Array:
+    """The worst level that the customer has had for two months; or for three, since pay may have failed before.
+
+    Coming back to it, after a time away or a spell of overtime, is no change.
+    """
+    ordered = np.sort(np.nan_to_num(past, nan=-np.inf), axis=-1)
+    second, third = (ordered[..., max(ordered.shape[-1] - rank, 0)] for rank in (2, 3))
+    return np.where(is_income, third, second)
 
 
 def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
-    """A repair paid in two parts, or a trip over a month's end, is in one week of each month. A habit is in all."""
+    """A repair paid in two parts, or a trip over a month's end, is in one week of a month. A habit is in all."""
 
     def rise(values: Array) -> Array:
         past, recent = _split(sign * values, period)
-        return arrays.mean(recent) - arrays.median(past)
+        return recent - arrays.median(past)[..., None]
 
-    return customers.among("revenue") | (rise(customers.spread) >= MIN_SPREAD_SHARE * rise(customers.amounts))
+    is_spread = rise(customers.spread) >= MIN_SPREAD_SHARE * rise(customers.amounts)
+    return customers.among("revenue") | reduce(np.logical_and, _months(is_spread))
 
 
 def measure_change(customers: Budgets, reference: Baseline, negligible: float) -> dict[str, Array]:
@@ -106,7 +116,7 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
         shift = _lasting(steady_recent, noise) - centre
         error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
         t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
-        is_occasional = (past == 0).any(axis=-1)
+        is_occasional, ends = (past == 0).any(axis=-1), np.minimum(recent[..., 0], recent[..., -1])
         return {
             "period_months": np.full(typical.shape, period),
             "past_months": past_months,
@@ -114,7 +124,7 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
             "kind": np.where(customers.among("card_expenses"), CARD, np.where(is_occasional, OCCASIONAL, REGULAR)),
             "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
             "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
-            "latest_change": scale * (recent[..., -1] - typical),
+            "sure_change": scale * np.minimum(ends - typical, arrays.mean(recent) - _established(past, is_income)),
             "swing": np.where(customers.among(*FALLS_ARE_ADVERSE), 0, scale * noise * size),
             "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
         }
@@ -213,7 +223,7 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
                 "is_lasting": is_lasting(found),
                 **_on_the_statement(group, found["period_months"]),
                 "change_threshold": thresholds[found.pop("kind")],
-                **{key: values for key, values in found.items() if key != "latest_change"},
+                **{key: values for key, values in found.items() if key != "sure_change"},
                 "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
             }
 
@@ -234,10 +244,10 @@ CHANGE = Detector(
         "change": "The adverse change in routine money, without the peers' season and without one peak.",
         "least_change": "The same as change, for the period's mildest month.",
         "swing": "For spending, the noise in money: how far an ordinary month can dip.",
-        "is_lasting": "least_change plus swing is over a quarter of change, and this month has over a tenth of it.",
+        "is_lasting": "The change is in every month of the period, hasn't ended, and is no return to an earlier level.",
         "change_z": "The evidence for an adverse change, as a normal score.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
-        "offset_by": "How much less other spending, or more income, there was in every month of the period.",
+        "offset_by": "How much less other spending, or more income, there was in every month, plus new reimbursements.",
         "peer_latest": "The peers' median amount this month.",
     },
     {"default": [Score("modified_z", "change_z", "greatest(change_threshold, 2)", "variable || '_change'")]},

@@ -40,7 +40,11 @@ def budget_panel(
         (paced, ["paced_income"]),
         (tables["budget_parts"], part_columns(taxonomy)),
     ]
-    return panel_from(con, parts, customers, months)
+    panel = panel_from(con, parts, customers, months)
+    # What comes in two months running is no extra, even if its stream doesn't expect it: pay may now come in two parts.
+    lasting, later = np.minimum(panel["revenue"][:, 1:], panel["revenue"][:, :-1]), panel["paced_income"][:, 1:]
+    np.fmax(later, lasting, out=later)
+    return panel
 
 
 def one_offs(top_week: Array, next_week: Array) -> Array:

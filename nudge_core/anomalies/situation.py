@@ -20,10 +20,10 @@ MIN_TOP_UP = 0.6
 MIN_UNPAID_SHARE = 0.1
 
 
-def _lately(values: Array) -> tuple[Array, Array]:
-    """The mean of the last months, and the typical month before them."""
+def rise_lately(values: Array) -> Array:
+    """How far the mean of the last months is above the typical month before them."""
     usual = arrays.median(values[:, :-RECENT_MONTHS] if values.shape[1] > RECENT_MONTHS else values)
-    return arrays.mean(values[:, -RECENT_MONTHS:]), np.nan_to_num(usual)
+    return np.fmax(arrays.mean(values[:, -RECENT_MONTHS:]) - np.nan_to_num(usual), 0)
 
 
 def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
@@ -112,8 +112,8 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         "in_deficit": np.fmin.reduce(results) < 0,
         "debt_is_growing": np.maximum(debt_rise, of("debt", "trend") * own.months) > 0.01 * own.scale,
         "protected_mean": np.nan_to_num(arrays.mean(protected)).round(2),
-        "protected_change": np.fmax(np.subtract(*_lately(protected)), 0).round(2),
-        "giving_change": np.fmax(np.subtract(*_lately(giving)), 0).round(2),
+        "protected_change": rise_lately(protected).round(2),
+        "giving_change": rise_lately(giving).round(2),
         **{part: panel[part][:, -1].round(2) for part in ("bank_charges", "unnamed_fees")},
         **_card(panel, own),
         **_debt(panel, own),

@@ -15,8 +15,8 @@ from nudge_core.taxonomy import Taxonomy
 
 GAMBLING = "gambling_spend"
 # Never the subject of a warning, nor its hidden cause: conscience, grief and family, and what is billed, not chosen.
-# Gambling has a rule of its own, which a bank may turn off.
-NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
+# One holiday is paid for over several months. Gambling has a rule of its own, which a bank may turn off.
+NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "travel", "gambling")
 WEEKS = 4
 PARTS = ("routine", "top_week", "next_week")
 DIGITS = 18  # several times as quick to read as the 38 of a sum
@@ -35,6 +35,8 @@ FURTHER_PARTS = {
         sum(amount) FILTER ({IS_CARD_BILL} AND amount > 0))""",
     "transfers_in": f"""sum(amount) FILTER ({IS_TRANSFER} NOT IN ('loan', 'savings')
         AND NOT regexp_matches(coalesce(text, ''), '(?i)saving|poupan'))""",
+    "reimbursed": f"""sum(amount) FILTER ({IS_TRANSFER} IN ('', 'person') AND amount > 0
+        AND (subcategory = 'person' OR regexp_matches(text, '(?i)reimburs|expense|reembols|ressarc')))""",
     "loans_received": f"sum(amount) FILTER ({IS_TRANSFER} = 'loan' AND amount > 0)",
 }
 

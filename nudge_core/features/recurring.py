@@ -94,7 +94,8 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
         )
         SELECT customer_id, merchant, category, subcategory, fine_cadence AS cadence, price,
             if(is_fixed OR is_subscription, price, total / charges)::DECIMAL(18, 2) AS usual_price, is_fixed,
-            charges, charges_at_price, streak_start, last_charge, previous_price,
+            charges, charges_at_price, streak_start, last_charge,
+            if({runs.MAY_BE_EXTRAS}, NULL, previous_price) AS previous_price,
             {by_cadence("per_year", "fine_cadence")}::INTEGER AS charges_per_year,
             account_id, instrument, is_instalment, instalment, instalments, is_subscription,
             is_subscription AND is_young AND NOT coalesce(has_forerunner, false) AND NOT EXISTS (

@@ -25,6 +25,8 @@ SHOPPING = ("food", "transport", "personal", "leisure", "lifestyle")
 EVERYDAY = ("groceries", "dining", "food_delivery", "fuel", "fares", "cash", "goods", "travel", "gambling", "person")
 BILLED = ("home", "communication", "education", "debt", "fees_taxes", "card_payment")
 IS_LIST_PRICE = "(100 * price) % 100 IN (0, 50, 90, 95, 99)"
+# A phone bill that jumps may hold roaming or extras, so its new price counts only once it has come again.
+MAY_BE_EXTRAS = "category = 'communication' AND charges_at_price = 1 AND price > 1.25 * previous_price"
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""
@@ -197,7 +199,7 @@ def follow_runs(
     lone = _lone_prices(con, every, history, earlier["enriched_transactions"]) if earlier else every.slice(0, 0)
     charges = _worth_following(con, every, history, lone)
     carried = f"""UNION ALL BY NAME
-        SELECT * REPLACE (NULL::DECIMAL(18, 6) AS previous_price), {PAYEE} AS payee FROM history"""
+        SELECT * REPLACE (if({MAY_BE_EXTRAS}, previous_price, NULL) AS previous_price), {PAYEE} AS payee FROM history"""
     before = sql.query(
         con,
         f"""

@@ -52,6 +52,8 @@ QUIET = {
     "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
     "surplus": {"income": [1500] * 12},
     "back_from_abroad": {},
+    "overtime_ended": {"income": [0] * 3 + [1400] * 5 + [0] * 4},
+    "eats_at_home_again": {"food": [0] * 2 + [900] * 6 + [0] * 4},
 }
 AT_ONCE = ("one_off", "two_big_card_purchases", "paid_in_two_parts")
 FACTS = [
@@ -88,6 +90,21 @@ TOLD = {
         {"card_revolving"},
     ),
     "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
+    "holiday": (weekly("holiday", [11, 12], -400, category="leisure", mcc="7011", **CARD), set()),
+    "vet": (weekly("vet", [10, 11, 12], -200, mcc="0742", **CARD), set()),
+    "reimbursed": (
+        weekly("reimbursed", [10, 11, 12], -200, category="transport")
+        + weekly("reimbursed", [10, 11, 12], 200, description="EXPENSES REIMBURSEMENT"),
+        set(),
+    ),
+    "paid_in_two": (
+        [
+            {"customer_id": "paid_in_two", "timestamp": f"2025-{month}-25", "amount": 1600, "category": "income"}
+            | {"merchant": "Acme"}
+            for month in (10, 11, 12)
+        ],
+        set(),
+    ),
     "unpaid": ([], {"income_drop"}),
     "moved": ([], set()),
     "tightens": ([], {"income_drop"}),
@@ -136,6 +153,8 @@ def transactions():
     is_cut = (frame.customer_id == "tightens") & (frame.timestamp > "2025-12")
     frame.loc[is_cut, "amount"] *= np.where(frame.category[is_cut].isin(["income", "home"]), 0.4, 0.05)
     frame = frame[~((frame.customer_id == "back_from_abroad") & frame.timestamp.between("2025-04", "2025-10"))]
+    is_halved = (frame.customer_id == "paid_in_two") & (frame.category == "income") & (frame.timestamp > "2025-10")
+    frame.loc[is_halved, "amount"] = 2400
     told = pd.DataFrame([row for rows, _ in TOLD.values() for row in rows]).fillna({"instrument": "account"})
     return pd.concat([frame, told], ignore_index=True)
 
@@ -192,7 +211,7 @@ def test_facts_and_their_words(alerts):
         (
             "price_rise",
             "subscription_price_rise",
-        ): "Your regular payment to Phone rose from R$50.00 to R$60.00 in December 2025",
+        ): "Your regular payment to Phone was R$60.00 in December 2025, up from R$50.00",
         ("subscriber", "subscription_new"): "You have started paying Stream Co R$29.90 every month",
     }
 

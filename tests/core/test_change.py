@@ -53,7 +53,7 @@ def test_the_peers_noise_counts_for_its_months():
 
 
 def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
-    steady, erratic = [200, 210, 190] * 3, [100, 200, 380] * 3
+    steady, erratic = [200, 210, 190] * 3, [60, 200, 450, 90, 200, 320, 110, 200, 300]
 
     def evidence(past, months):
         return measure_change(bank(past + [400] * months), plain(9 + months), 0.04)["change_z"][0, FOOD]
