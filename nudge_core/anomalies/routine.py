@@ -41,9 +41,11 @@ def budget_panel(
         (tables["budget_parts"], part_columns(taxonomy)),
     ]
     panel = panel_from(con, parts, customers, months)
-    # What comes in two months running is no extra, even if its stream doesn't expect it: pay may now come in two parts.
-    lasting, later = np.minimum(panel["revenue"][:, 1:], panel["revenue"][:, :-1]), panel["paced_income"][:, 1:]
-    np.fmax(later, lasting, out=later)
+    paced, came = panel["paced_income"], panel["revenue"]
+    for month in range(1, len(months)):
+        # Income hasn't fallen while it still comes in, whatever its stream expects: pay may now come in two parts.
+        kept = np.minimum(paced[:, month - 1], np.minimum(came[:, month - 1], came[:, month]))
+        paced[:, month] = np.fmax(paced[:, month], kept)
     return panel
 
 
@@ -57,6 +59,11 @@ def one_offs(top_week: Array, next_week: Array) -> Array:
     return np.maximum(top_week - ORDINARY_WEEKS * np.maximum(recurring, np.nan_to_num(next_week)), 0)
 
 
+def _habit_of_travel(travel: Array) -> Array:
+    """One holiday may be booked in one month and taken in the next. It takes three running to make travel routine."""
+    return travel * (travel[:, -RECURRING_MONTHS:] > 0).all(axis=1, keepdims=True)
+
+
 def _routine(
     panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]
 ) -> Array:
@@ -64,6 +71,8 @@ def _routine(
     own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
     for variable in own.keys() - {"debt"}:  # a loan's one payment a month is no one-off
         own[variable] = own[variable] - less(panel[f"{variable}_top_week"], panel[f"{variable}_next_week"])
+    for variable in own.keys() & {"leisure", "card_expenses"}:
+        own[variable] = own[variable] + _habit_of_travel(panel[f"{variable}_travel"])
     revenue, expenses = panel["paced_income"], np.sum([own[c] for c in taxonomy.spending if c in own], axis=0)
     own |= {"revenue": revenue, "expenses": expenses, "result": revenue - expenses, "investments": panel["investments"]}
     own |= {category: panel[f"{category}_spent"] for category in taxonomy.spending if category not in own}

@@ -15,8 +15,8 @@ from nudge_core.taxonomy import Taxonomy
 
 GAMBLING = "gambling_spend"
 # Never the subject of a warning, nor its hidden cause: conscience, grief and family, and what is billed, not chosen.
-# One holiday is paid for over several months. Gambling has a rule of its own, which a bank may turn off.
-NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "travel", "gambling")
+# Gambling has a rule of its own, which a bank may turn off.
+NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
 WEEKS = 4
 PARTS = ("routine", "top_week", "next_week")
 DIGITS = 18  # several times as quick to read as the 38 of a sum
@@ -35,6 +35,8 @@ FURTHER_PARTS = {
         sum(amount) FILTER ({IS_CARD_BILL} AND amount > 0))""",
     "transfers_in": f"""sum(amount) FILTER ({IS_TRANSFER} NOT IN ('loan', 'savings')
         AND NOT regexp_matches(coalesce(text, ''), '(?i)saving|poupan'))""",
+    "leisure_travel": "-sum(amount) FILTER (subcategory = 'travel' AND category = 'leisure')",
+    "card_expenses_travel": "-sum(amount) FILTER (subcategory = 'travel' AND instrument = 'credit_card')",
     "reimbursed": f"""sum(amount) FILTER ({IS_TRANSFER} IN ('', 'person') AND amount > 0
         AND (subcategory = 'person' OR regexp_matches(text, '(?i)reimburs|expense|reembols|ressarc')))""",
     "loans_received": f"sum(amount) FILTER ({IS_TRANSFER} = 'loan' AND amount > 0)",
@@ -93,9 +95,11 @@ def _by_merchant(entries: Entries, rows: Array, subcategory: Coded, is_on_card: 
     )
 
 
-def _with_further_parts(con: sql.Connection, by_week: pa.Table, entries: Entries, subcategory: Coded) -> pa.Table:
+def _with_further_parts(
+    con: sql.Connection, by_week: pa.Table, entries: Entries, subcategory: Coded, is_travel: Array
+) -> pa.Table:
     is_wanted = entries.category.is_in(pa.array(["fees_taxes", "transfer", "card_payment"]))
-    rows = np.flatnonzero(is_wanted | subcategory.is_in(pa.array(["giving", "funeral", "gambling"])))
+    rows = np.flatnonzero(is_wanted | is_travel | subcategory.is_in(pa.array(["giving", "funeral", "gambling"])))
     parts = (f"coalesce({total}, 0)::DECIMAL({DIGITS}, 2) AS {part}" for part, total in FURTHER_PARTS.items())
     further = sql.query(
         con,
@@ -116,13 +120,14 @@ def budget_parts(con: sql.Connection, entries: Entries, taxonomy: Taxonomy) -> d
     is_routine = entries.category.is_in(pa.array(routine_categories(taxonomy))) & ~entries.flag("is_reversed")
     is_routine &= ~subcategory.is_in(pa.array(NOT_ROUTINE))
     is_routine &= entries.category.is_in(pa.array(["debt"])) | ~entries.flag("is_instalment")
-    variable = np.where(is_routine, entries.category.among(pa.array(variables)), MISSING)
+    is_travel = is_routine & subcategory.is_in(pa.array(["travel"]))  # kept apart, as it is a habit only for some
+    variable = np.where(is_routine & ~is_travel, entries.category.among(pa.array(variables)), MISSING)
     variable[subcategory.is_in(pa.array(["gambling"])) & (entries.units < 0)] = variables.index(GAMBLING)
     by_week = pa.table({"customer_id": entries.customer.labels, **_by_week(entries, variable, is_on_card, variables)})
     is_named = (entries.merchant.codes != MISSING) | (subcategory.codes != MISSING)
     income = np.flatnonzero(entries.category.is_in(pa.array(["income"])))
     return {
-        "budget_parts": _with_further_parts(con, by_week, entries, subcategory),
+        "budget_parts": _with_further_parts(con, by_week, entries, subcategory, is_travel),
         "merchant_spending": _by_merchant(entries, np.flatnonzero(is_routine & is_named), subcategory, is_on_card),
         "income_payments": income_payments(con, entries.table(income, "subcategory", "account_id", "feed")),
     }

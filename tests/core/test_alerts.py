@@ -91,6 +91,7 @@ TOLD = {
     ),
     "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
     "holiday": (weekly("holiday", [11, 12], -400, category="leisure", mcc="7011", **CARD), set()),
+    "always_away": (weekly("always_away", [10, 11, 12], -120, category="leisure", mcc="7011"), {"excess_leisure"}),
     "vet": (weekly("vet", [10, 11, 12], -200, mcc="0742", **CARD), set()),
     "reimbursed": (
         weekly("reimbursed", [10, 11, 12], -200, category="transport")
