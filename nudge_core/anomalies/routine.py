@@ -60,8 +60,10 @@ def one_offs(top_week: Array, next_week: Array) -> Array:
 
 
 def _habit_of_travel(travel: Array) -> Array:
-    """One holiday may be booked in one month and taken in the next. It takes three running to make travel routine."""
-    return travel * (travel[:, -RECURRING_MONTHS:] > 0).all(axis=1, keepdims=True)
+    """One holiday may be booked in one month and taken in the next. A habit is three months running, or most months."""
+    has_any = travel > 0
+    is_habit = has_any[:, -RECURRING_MONTHS:].all(axis=1) | (2 * has_any.sum(axis=1) >= arrays.present(travel))
+    return travel * is_habit[:, None]
 
 
 def _routine(
