@@ -96,6 +96,7 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         "has_income": own.has_income,
         "pay_has_moved": _pay_has_moved(panel, own),
         "had_bonus": (own["revenue"] > 1.25 * panel["paced_income"])[:, -RECENT_MONTHS:].any(axis=1),
+        "least_invested": np.fmin.reduce(own["investments"][:, -RECENT_MONTHS:], axis=1).round(2),
         "categories": np.maximum(
             sum(of(category, "average") / own.scale > MIN_CATEGORY_LEVEL for category in named), 1
         ),

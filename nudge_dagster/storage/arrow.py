@@ -35,8 +35,8 @@ def read_column(path: Path, column: str) -> Iterator[pa.Array]:
 
 
 def _is_whole(kind: pa.DataType) -> bool:
-    """Whether Parquet holds it as an integer, which packs smaller and faster than it goes into a dictionary."""
-    return pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.precision <= 18)
+    """Counts and cents pack smaller and faster than they go into a dictionary. Finer decimals would pack zeros."""
+    return pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.precision <= 18 and kind.scale <= 2)
 
 
 class ArrowWriter(pq.ParquetWriter):
@@ -51,6 +51,7 @@ class ArrowWriter(pq.ParquetWriter):
             use_dictionary=[name for name in schema.names if name not in encodings],
             column_encoding=encodings,
             compression="zstd",
+            compression_level=3,
             write_statistics=["month", "reason", "transaction_id"],
             store_schema=False,
             store_decimal_as_integer=True,

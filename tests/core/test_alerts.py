@@ -47,6 +47,7 @@ QUIET = {
     "spends_less": {"food": lately(600)},
     "freelancer": {"income": [2500, -2000, 1500, -2200, 2800, -1500, 1000, 2400, -2100, -1200, -1500, -1000]},
     "saver": {"investment": [-100] * 9 + [-500] * 3},
+    "saves_and_takes_back": {"investment": [-100] * 9 + [-1500, 1000, -3000]},
     "saver_in_deficit": {"investment": [-100] * 9 + [-500] * 3, "income": [-1100] * 12},
     "cash": {"unclassified": [-4000] * 12, "income": [4000] * 12},
     "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
@@ -197,6 +198,7 @@ def test_seasons_one_offs_health_and_newcomers_get_no_warning(alerts):
 
 def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
     assert "investment_growth" in fired(alerts, "saver", "praise")
+    assert ("saves_and_takes_back", "investment_growth") not in alerts.index
     assert fired(alerts, "surplus", "tip") == {"investment_potential"}
     assert fired(alerts, "surplus", "praise") == {"low_debt"}
     assert "unclassified_spending" in fired(alerts, "cash", "tip")
