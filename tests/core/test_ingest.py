@@ -99,7 +99,7 @@ def test_categories_come_from_the_mapping_then_the_mcc_then_the_sign(con):
     ]
     columns = ("customer_id", "timestamp", "category", "amount", "mcc")
     found = typed(con, [("a", date(2025, 1, 1), *row) for row in rows], columns, categories={"rent": "home"})
-    assert found["category"].to_pylist() == ["food", "home", "food", "unclassified", "income", "personal"]
+    assert found["category"].to_pylist() == ["food", "home", "food", "unclassified", "income", "health"]
     assert found["category_source"].to_pylist() == ["label", "label", "mcc", "sign", "sign", "mcc"]
     assert found["mcc"].to_pylist()[-1] == "0742"
 
