@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import date
-from functools import cache
 from itertools import takewhile
 
 import pyarrow as pa
@@ -66,11 +65,10 @@ def name_causes(
     fired = fired.drop_columns("causes")
     if not len(asked):
         return fired
-    is_person = cache(lambda name: describe(name).party.is_person)
 
     def nameable(names: Sequence[str] | None) -> list[str] | None:
         """A sole trader may be a carer or a therapist. Without the first, the second isn't the largest."""
-        return list(takewhile(lambda name: name and not is_person(name), names or ())) or None
+        return list(takewhile(lambda name: name and not describe(name).party.is_person, names or ())) or None
 
     found = _causes(con, asked, spending, situation, month)
     rows = pc.index_in(pa.arange(0, len(fired)), found["place"].combine_chunks())

@@ -178,10 +178,9 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         reference = fit_level(peers, optional)
 
         def judge(group: Budgets) -> dict[str, Array]:
-            broad = everyone
+            broad, own_band = everyone, np.searchsorted(edges, group.scale)[:, None]
             for number, band in enumerate(bands):
-                is_theirs = np.searchsorted(edges, group.scale)[:, None] == number
-                broad = _chosen(is_theirs & (band.peers > 0), band, broad)
+                broad = _chosen((own_band == number) & (band.peers > 0), band, broad)
             found = measure_level(group, reference, broad)
             return {**found, "high_least_level": np.broadcast_to(high_least, found["level"].shape)}
 

@@ -79,7 +79,7 @@ def activity(con: sql.Connection, entries: Entries, purchases: Purchases) -> pa.
 
 
 def add_up_month(con: sql.Connection, entries: Entries, purchases: Purchases) -> dict[str, pa.Table]:
-    """All that later months read of this one's rows."""
+    """What later months read of this one's rows, beside the tables of `budget_parts`."""
     return {
         "monthly_ledger": monthly_ledger(entries),
         "activity": activity(con, entries, purchases),
