@@ -85,19 +85,19 @@ def fit_baseline(peers: Budgets) -> Baseline:
     season = seasonal_index(peers)
     adjusted = without_season(peers, season)
     values, rest = steadied(peers, adjusted)
-    has_it = (np.nansum(np.abs(adjusted), axis=-1) > 0) & (peers.months > MIN_PAST_MONTHS)[:, None]
+    has_it = (arrays.total(np.abs(adjusted)) > 0) & (peers.months > MIN_PAST_MONTHS)[:, None]
 
     def among(figures: Array) -> Array:
         return np.where(has_it, figures, np.nan)
 
     swing = np.nan_to_num(values - arrays.mean(values)[..., None])
-    slopes = arrays.ratio((swing * rest).sum(axis=-1), (rest**2).sum(axis=-1), np.nan)
+    slopes = arrays.ratio(arrays.total(swing * rest), arrays.total(rest**2), np.nan)
     coupling = np.nan_to_num(arrays.median(among(slopes), axis=0)).clip(0, 1)
     # The last months are left out, or the troubles in them would pass for ordinary noise.
     past = (values - coupling[:, None] * rest)[..., : max(values.shape[-1] - PLAIN_PERIOD, MIN_PAST_MONTHS + 1)]
     _, variance = centre_and_variance(pulled_in(past, MIN_NOISE))
     months = arrays.present(past)
-    has_it &= (np.nansum(np.abs(adjusted[..., : past.shape[-1]]), axis=-1) > 0) & (months > MIN_PAST_MONTHS)
+    has_it &= (arrays.total(np.abs(adjusted[..., : past.shape[-1]])) > 0) & (months > MIN_PAST_MONTHS)
     spread = among(np.log(np.maximum(variance, MIN_NOISE**2)))
     centre, freedom = arrays.mean(spread, axis=0), arrays.mean(among(months - 1.0), axis=0)
     # The logarithm of a variance with d degrees of freedom is too low by 1 / d, and varies by 2 / d. What is left is

@@ -6,30 +6,18 @@ bank's own histories played backwards, which are as erratic as the real ones but
 """
 
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 
 from nudge_core.anomalies import baseline
-from nudge_core.anomalies.baseline import (
-    MIN_NOISE,
-    MIN_PAST_MONTHS,
-    PLAIN_PERIOD,
-    SIGNED,
-    Baseline,
-    centre_and_variance,
-    logs,
-)
+from nudge_core.anomalies.baseline import SIGNED, Baseline, centre_and_variance
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
-from nudge_core.anomalies.peers import CUSHION, Budgets
+from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.periods import Series, clearest_period, is_lasting
 from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 
-# Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
-PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
-MIN_SPREAD_SHARE = 1 / 3
-MIN_LASTING_SHARE = 1 / 4
 FALLS_ARE_ADVERSE = ("revenue", "result", "investments")
 # One month of higher spending is a holiday. One short payday, or one month of heavy betting, is news.
 SEEN_AT_ONCE = ("revenue", GAMBLING)
@@ -40,56 +28,6 @@ REGULAR, CARD, OCCASIONAL = range(3)
 BUDGET_WEIGHTS = (1, 0.6, 0.6)
 
 
-def _as_normal(t: Array, freedom: Array) -> Array:
-    """The normal score that is as rare as Student's t (Wallace's approximation)."""
-    return np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom))
-
-
-def _lasting(values: Array, allowance: Array | float) -> Array:
-    """The mean, with the worst month no more than `allowance` beyond the next: one month is not a change."""
-    months = _months(values)
-    if len(months) == 1:
-        return months[0]
-    worst, second = np.maximum(months[0], months[1]), np.minimum(months[0], months[1])
-    for month in months[2:]:
-        worst, second = np.maximum(worst, month), np.maximum(second, np.minimum(worst, month))
-    return (reduce(np.add, months) - np.maximum(worst - second - allowance, 0)) / len(months)
-
-
-def _since_it_began(past: Array) -> Array:
-    """Which months count. Once a steady expense has a past of its own, the time before it is no part of its normal."""
-    has_begun = np.logical_or.accumulate(np.abs(past) > 0, axis=-1)
-    is_settled = (has_begun.sum(axis=-1) >= MIN_PAST_MONTHS) & ~(has_begun & (past == 0)).any(axis=-1)
-    return has_begun | ~is_settled[..., None]
-
-
-def is_lasting(found: dict[str, Array]) -> Array:
-    """Whether each month has a good part of the change, but for an ordinary dip in the middle, and that part is new."""
-    least = np.minimum(found["least_change"] + found["swing"], found["sure_change"])
-    return least > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
-
-
-def _established(past: Array, is_income: Array) -> Array:
-    """The worst level that the customer has had for two months; or for three, since pay may have failed before.
-
-    Coming back to it, after a time away or a spell of overtime, is no change.
-    """
-    ordered = np.sort(np.nan_to_num(past, nan=-np.inf), axis=-1)
-    second, third = (ordered[..., max(ordered.shape[-1] - rank, 0)] for rank in (2, 3))
-    return np.where(is_income, third, second)
-
-
-def _is_spread(customers: Budgets, sign: Array, period: int) -> Array:
-    """A repair paid in two parts, or a trip over a month's end, is in one week of a month. A habit is in all."""
-
-    def rise(values: Array) -> Array:
-        past, recent = _split(sign * values, period)
-        return recent - arrays.median(past)[..., None]
-
-    is_spread = rise(customers.spread) >= MIN_SPREAD_SHARE * rise(customers.amounts)
-    return customers.among("revenue") | reduce(np.logical_and, _months(is_spread))
-
-
 def measure_change(customers: Budgets, reference: Baseline, negligible: float) -> dict[str, Array]:
     """Customers by variables. `change`, `least_change` and `change_z` are positive in the adverse direction.
 
@@ -98,47 +36,30 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
     sign = np.where(customers.among(*FALLS_ARE_ADVERSE), -1.0, 1.0)[:, None]
     adjusted, scale = baseline.without_season(customers, reference.season), customers.scale[:, None]
     values, rest = baseline.steadied(customers, adjusted)
-    values, adjusted = sign * (values - reference.coupling[:, None] * rest), sign * adjusted
     least = np.where(customers.has_income[:, None] & ~customers.among(*COUNTS_WHEN_SMALL), negligible, negligible / 4)
-    is_income = customers.among("revenue")
-
-    def over(period: int) -> dict[str, Array]:
-        (past, recent), (steady_past, steady_recent) = _split(adjusted, period), _split(values, period)
-        counts = _since_it_began(past)
-        past, steady_past = np.where(counts, past, np.nan), np.where(counts, steady_past, np.nan)
-        # A bonus is no part of a steady income's noise. Spending has had its one-offs cut already.
-        steady_past[:, is_income] = baseline.pulled_in(steady_past[:, is_income], MIN_NOISE / 2)
-        past_months, typical = arrays.present(past), arrays.median(past)
-        (centre, variance), own = centre_and_variance(steady_past), np.maximum(past_months - 1, 0)
-        freedom, size = own + reference.prior_months, np.abs(typical)
-        noise = np.sqrt((own * variance + reference.prior_months * reference.noise**2) / freedom).clip(min=MIN_NOISE)
-        margin = np.where(customers.among(*SIGNED), least, logs(size + least) - logs(size))
-        shift = _lasting(steady_recent, noise) - centre
-        error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
-        t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
-        is_occasional, ends = (past == 0).any(axis=-1), np.minimum(recent[..., 0], recent[..., -1])
-        return {
-            "period_months": np.full(typical.shape, period),
-            "past_months": past_months,
-            "noise": noise,
-            "kind": np.where(customers.among("card_expenses"), CARD, np.where(is_occasional, OCCASIONAL, REGULAR)),
-            "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
-            "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
-            "sure_change": scale * np.minimum(ends - typical, arrays.mean(recent) - _established(past, is_income)),
-            "swing": np.where(customers.among(*FALLS_ARE_ADVERSE), 0, scale * noise * size),
-            "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
-        }
-
-    # The clearest period in which every month is worse; and where none stands out, the plain one.
-    periods = {period: over(period) for period in PERIODS}
-    best, clearest = periods[PLAIN_PERIOD], np.ones(least.shape)
-    for period, found in periods.items():
-        is_clearer = (found["change_z"] > clearest) & is_lasting(found) & (found["past_months"] >= period)
-        if period < PLAIN_PERIOD:
-            is_clearer &= (customers.among(*SEEN_AT_ONCE) | (period > 1)) & _is_spread(customers, sign, period)
-        best = {key: np.where(is_clearer, found[key], best[key]) for key in best}
-        clearest = np.where(is_clearer, found["change_z"], clearest)
-    return best
+    monthly = {
+        "adjusted": adjusted,
+        "steady": values - reference.coupling[:, None] * rest,
+        "amounts": customers.amounts,
+        "spread": customers.spread,
+    }
+    traits = {
+        "scale": scale,
+        "least": least,
+        "prior_noise": reference.noise,
+        "prior_months": reference.prior_months,
+        "is_income": customers.among("revenue"),
+        "is_signed": customers.among(*SIGNED),
+        "is_spending": ~customers.among(*FALLS_ARE_ADVERSE),
+        "is_seen_at_once": customers.among(*SEEN_AT_ONCE),
+    }
+    series = Series(
+        **{name: (sign * each).reshape(least.size, each.shape[-1]) for name, each in monthly.items()},
+        **{name: np.broadcast_to(each, least.shape).ravel() for name, each in traits.items()},
+    )
+    found = {key: each.reshape(least.shape) for key, each in clearest_period(series).items()}
+    kind = np.where(found.pop("is_occasional"), OCCASIONAL, REGULAR)
+    return {**found, "kind": np.where(customers.among("card_expenses"), CARD, kind)}
 
 
 def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
@@ -155,7 +76,7 @@ def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
     others = customers["expenses"][:, None] - np.where(is_total, customers["expenses"][:, None], customers.amounts)
     others_past, others_recent = parts(others - shown[:, :1])
     usual, variance = centre_and_variance(baseline.pulled_in(others_past))
-    saved = usual - np.fmax.reduce(others_recent, axis=-1)
+    saved = usual - arrays.highest(others_recent)
     return {
         "recent": arrays.mean(recent),
         "recent_median": arrays.median(recent),
@@ -196,18 +117,6 @@ def fit_thresholds(sample: Budgets, reference: Baseline, study: Study) -> Array:
     candidates = ranked[np.arange(len(ranked)), places]
     passed = (highest > candidates[..., None]).any(axis=1).sum(axis=1)
     return candidates[passed <= budget * len(mirrored)][-1]
-
-
-def _months(values: Array) -> Array:
-    """Month by month, because NumPy reduces a short last axis slowly."""
-    return np.moveaxis(values, -1, 0)
-
-
-def _split(values: Array, period: int) -> tuple[Array, Array]:
-    """The months before the last `period`, and those. Both are padded with NaN in a short window."""
-    padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
-    padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
-    return padded[..., :-period], padded[..., -period:]
 
 
 def _fit(sample: Budgets, study: Study) -> FitGroup:

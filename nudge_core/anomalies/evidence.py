@@ -39,7 +39,7 @@ def weigh_evidence(
     `tables` are the WINDOW_TABLES and MONTH_TABLES.
     """
     taxonomy, found = norms.study.taxonomy, dict[str, Array]()
-    own = budgets_under(customers.panel, norms.study, norms.first_month, norms.min_scale)
+    own = budgets_under(customers.panel, norms.study, norms.first_month).with_min_scale(norms.min_scale)
     for among, judges in norms.judges.items():
         found |= judge_by_group(own, customers.labels(among), judges)
     found |= {

@@ -33,27 +33,46 @@ class LevelReference:
     spread: Spread
 
 
-def _parts(customers: Budgets, amounts: Array) -> tuple[Array, Array]:
-    """Each variable, and what it is a share of: spending for the card and the categories, else the scale."""
-    is_spending = np.arange(len(customers.variables)) >= AMOUNTS.index("card_expenses")
-    total = customers.spent.sum(axis=1, keepdims=True)
-    whole = np.where(is_spending[:, None], total, customers.scale[:, None, None] + 0 * total)
-    return np.where(is_spending[:, None], np.maximum(amounts, 0), customers.amounts), whole
+@dataclass(frozen=True)
+class Shares:
+    """Customers by variables: of spending for the card and the categories, and otherwise of the scale.
 
-
-def _lasting(customers: Budgets, part: Array, whole: Array) -> tuple[Array, Array]:
-    """Without the variable's largest month: its share of the whole, and its level, the monthly mean over the scale.
-
-    An excess adds to all spending too, so a share understates it. The level doesn't.
+    `lasting` and `level` leave out the variable's largest month. An excess adds to all spending too, so a share
+    understates it. The level, which is the routine monthly mean over the scale, doesn't.
     """
-    kept = ~np.isnan(part)
-    peak = np.where(kept, part, -np.inf).argmax(axis=-1)
-    kept &= np.arange(part.shape[-1]) != np.where((customers.months > 3)[:, None], peak, -1)[..., None]
-    total = part.sum(axis=-1, where=kept)
-    return (
-        arrays.ratio(total, whole.sum(axis=-1, where=kept)),
-        arrays.ratio(total, kept.sum(axis=-1) * customers.scale[:, None]),
-    )
+
+    whole: Array
+    lasting: Array
+    level: Array
+    has_it: Array
+
+
+def _is_spending(customers: Budgets) -> Array:
+    return np.arange(len(customers.variables)) >= AMOUNTS.index("card_expenses")
+
+
+def _judged(customers: Budgets, amounts: Array) -> Array:
+    """These amounts for the spending, with a net refund as zero, and the plain ones for the rest."""
+    return np.where(_is_spending(customers)[:, None], np.maximum(amounts, 0), customers.amounts)
+
+
+def _without_peak(customers: Budgets, amounts: Array) -> Array:
+    peak = np.where((customers.months > 3)[:, None], np.fmax(amounts, -np.inf).argmax(axis=-1), -1)
+    return np.where(np.arange(amounts.shape[-1]) == peak[..., None], np.nan, amounts)
+
+
+def _shares(customers: Budgets) -> Shares:
+    spent, scale = customers.spent.sum(axis=1), customers.scale[:, None]
+
+    def share(part: Array) -> tuple[Array, Array]:
+        of_spending = np.vecdot(~np.isnan(part), np.nan_to_num(spent)[:, None])
+        whole, total = np.where(_is_spending(customers), of_spending, arrays.present(part) * scale), arrays.total(part)
+        return arrays.ratio(total, whole), total
+
+    part = _judged(customers, customers.amounts)
+    lasting, total = share(_without_peak(customers, part))
+    routine = arrays.mean(_without_peak(customers, _judged(customers, customers.routine)))
+    return Shares(share(part)[0], lasting, np.nan_to_num(routine) / scale, total > 0)
 
 
 def _least(customers: Budgets) -> Array:
@@ -61,25 +80,26 @@ def _least(customers: Budgets) -> Array:
     return arrays.quantile(customers.routine, 0.1) / customers.scale[:, None]
 
 
-def _is_all_it_is_for(customers: Budgets) -> Array:
+def _is_all_it_is_for(customers: Budgets, shares: Shares) -> Array:
     """An account with no income and one main category, such as a fuel card, says nothing of anyone's budget."""
-    part, whole = _parts(customers, customers.amounts)
-    is_most = np.nansum(part, axis=-1) > MAX_PURPOSE_SHARE * np.nansum(whole, axis=-1)
+    is_most = shares.whole > MAX_PURPOSE_SHARE
     return is_most & ~customers.has_income[:, None] & ~customers.among(*AMOUNTS, "unclassified")
 
 
-def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
+def fit_level(
+    peers: Budgets, optional: Sequence[str] = (), shares: Shares | None = None, is_peer: Array | None = None
+) -> LevelReference:
     """Where most people have none of something, as with debt, only those who have it are a fair reference.
 
-    But an `optional` expense that hardly anybody has is judged against everyone.
+    But an `optional` expense that hardly anybody has is judged against everyone. To fit several parts of the same
+    `peers`, give their `shares` and the part.
     """
-    part, whole = _parts(peers, peers.amounts)
-    _, level = _lasting(peers, *_parts(peers, peers.routine))
-    is_rare = (level > 0).sum(axis=0) < max(MIN_PEERS_WITH_IT, MIN_SHARE_WITH_IT * len(peers))
-    all_count = np.isin(peers.variables, ("result", "investments")) | np.isin(peers.variables, optional) & is_rare
+    shares, rows = shares or _shares(peers), slice(None) if is_peer is None else is_peer
+    level = shares.level[rows]
+    is_rare = (level > 0).sum(axis=0) < max(MIN_PEERS_WITH_IT, MIN_SHARE_WITH_IT * len(level))
+    all_count = peers.among("result", "investments") | peers.among(*optional) & is_rare
     # Someone with nothing but rent and bills under it has it too, at a level of none.
-    has_it = (_lasting(peers, part, whole)[1] > 0) | all_count & (peers.months > 0)[:, None]
-    has_it &= ~_is_all_it_is_for(peers)
+    has_it = ((shares.has_it | all_count & (peers.months > 0)[:, None]) & ~_is_all_it_is_for(peers, shares))[rows]
     has_it &= has_it.sum(axis=0) >= MIN_PEERS_WITH_IT
 
     def among(values: Array) -> Array:
@@ -87,8 +107,8 @@ def fit_level(peers: Budgets, optional: Sequence[str] = ()) -> LevelReference:
 
     return LevelReference(
         peers=has_it.sum(axis=0),
-        amount=arrays.median(among(arrays.mean(peers.amounts)), axis=0),
-        share=arrays.median(among(arrays.ratio(np.nansum(part, -1), np.nansum(whole, -1))), axis=0),
+        amount=arrays.median(among(arrays.mean(peers.amounts[rows])), axis=0),
+        share=arrays.median(among(shares.whole[rows]), axis=0),
         level=arrays.median(among(level), axis=0),
         spread=fit_upper_spread(among(np.cbrt(level)), MIN_SCALE),
     )
@@ -106,8 +126,8 @@ def measure_level(
     customers: Budgets, reference: LevelReference, broad: LevelReference | None = None
 ) -> dict[str, Array]:
     """Customers by variables. With `broad` peers as well, the figures are of whichever the level is rarer among."""
-    (part, whole), (routine, _) = _parts(customers, customers.amounts), _parts(customers, customers.routine)
-    (lasting_share, _), (_, level) = _lasting(customers, part, whole), _lasting(customers, routine, whole)
+    shares, routine = _shares(customers), _judged(customers, customers.routine)
+    level = shares.level
     root = np.cbrt(level)
     if broad is not None:
         is_rarer = (broad.spread.score(root) > reference.spread.score(root)) & (broad.peers > 0)
@@ -120,8 +140,8 @@ def measure_level(
         "peer_level": reference.level,
     }
     return {
-        "share": arrays.ratio(np.nansum(part, axis=-1), np.nansum(whole, axis=-1)),
-        "lasting_share": lasting_share,
+        "share": shares.whole,
+        "lasting_share": shares.lasting,
         "level": level,
         "least_level": _least(customers),
         "level_z": reference.spread.score(root),
@@ -163,19 +183,19 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         return _fit_as_the_paper
     optional = study.taxonomy.superfluous
     edges = np.array([arrays.quantile(sample.scale, band / INCOME_BANDS) for band in range(1, INCOME_BANDS)])
-    everyone = fit_level(sample, optional)
-    bands = [fit_level(sample.take(np.searchsorted(edges, sample.scale) == n), optional) for n in range(INCOME_BANDS)]
-
-    has_it = np.nansum(sample.routine, axis=-1) > 0
-    has_it |= np.isin(sample.variables, optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
-    has_it &= ~_is_all_it_is_for(sample)
+    shares, band_of = _shares(sample), np.searchsorted(edges, sample.scale)
+    everyone = fit_level(sample, optional, shares)
+    bands = [fit_level(sample, optional, shares, band_of == number) for number in range(INCOME_BANDS)]
+    has_it = arrays.total(sample.routine) > 0
+    has_it |= sample.among(*optional) & (has_it.sum(axis=0) < MIN_PEERS_WITH_IT)
+    has_it &= ~_is_all_it_is_for(sample, shares)
     # Where few have a category, those in trouble can be the top tenth. The top fifth then bounds it.
     least = np.where(has_it, _least(sample), np.nan)
     high_least = np.minimum(arrays.quantile(least, 0.9, axis=0), 2 * arrays.quantile(least, 0.8, axis=0))
     high_least = np.where(has_it.sum(axis=0) >= MIN_PEERS_WITH_IT, high_least, np.nan)
 
     def fit_group(peers: Budgets, _: Model) -> Judge:
-        reference = fit_level(peers, optional)
+        reference = everyone if peers is sample else fit_level(peers, optional)
 
         def judge(group: Budgets) -> dict[str, Array]:
             broad, own_band = everyone, np.searchsorted(edges, group.scale)[:, None]

@@ -43,9 +43,9 @@ class Norms:
     bank_charges: float
 
 
-def budgets_under(panel: Panel, study: Study, first_month: date, min_scale: float = 0.0) -> Budgets:
+def budgets_under(panel: Panel, study: Study, first_month: date) -> Budgets:
     joined_later = (panel.customers.first_month > pd.Timestamp(first_month)).to_numpy()
-    return budgets(panel, study.taxonomy, None if study.is_paper else joined_later, min_scale)
+    return budgets(panel, study.taxonomy, None if study.is_paper else joined_later)
 
 
 def _together(judges: list[Judge]) -> Judge:
@@ -63,7 +63,7 @@ def fit_norms(sample: Grouped, study: Study, first_month: date, learned: Model |
         is_active = sample.panel.months_since("last_month")[:, -1] == 0
         rows, min_peers = np.flatnonzero(is_active & (everyone.months > 0)), study.settings.min_peers
     min_scale = MIN_SCALE_SHARE * float(np.nan_to_num(arrays.median(everyone.scale[rows])))
-    peers = budgets_under(sample.panel, study, first_month, min_scale).take(rows)
+    peers = everyone.with_min_scale(min_scale).take(rows)
     groups = {
         among: {
             label: peers if label == EVERYONE else peers.take(pool)

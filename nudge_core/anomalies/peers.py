@@ -1,6 +1,6 @@
 """Who each customer is compared with, and the amounts that are compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Budgets:
     def among(self, *variables: str) -> Array:
         """Which of the variables are these."""
         return np.isin(self.variables, variables)
+
+    def with_min_scale(self, least: float) -> Budgets:
+        return replace(self, scale=np.maximum(self.scale, least))
 
     def take(self, rows: Array) -> Budgets:
         parts = (self.amounts, self.routine, self.spread, self.scale, self.has_income, self.stated_income)

@@ -97,24 +97,24 @@ def _spent_elsewhere(panel: Panel) -> Array:
     return (panel["revenue"] <= 0) & (panel["expenses"] <= 0)
 
 
-def scale_of(amounts: Array, min_scale: float = 0.0) -> tuple[Array, Array]:
+def scale_of(amounts: Array) -> tuple[Array, Array]:
     """What each customer's amounts are material against, and whether that is an income."""
     revenue, expenses = (np.nan_to_num(arrays.mean(amounts[:, AMOUNTS.index(v)])) for v in ("revenue", "expenses"))
     has_income = revenue > MIN_INCOME_TO_SPENDING * np.maximum(expenses, 0)
-    return np.maximum(np.where(has_income, revenue, expenses), max(min_scale, 0.01)), has_income
+    return np.maximum(np.where(has_income, revenue, expenses), 0.01), has_income
 
 
-def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None, min_scale: float = 0.0) -> Budgets:
+def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None) -> Budgets:
     """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
     variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
     amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
     routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]
-        amounts = np.where(unusable, np.nan, amounts)
         unknown = unusable | _spent_elsewhere(panel)[:, None] & ~np.isin(variables, ("revenue", "debt"))[:, None]
-        routine, spread = (np.where(unknown, np.nan, values) for values in (routine, spread))
-    scale, has_income = scale_of(amounts, min_scale)
+        for values, is_left_out in ((amounts, unusable), (routine, unknown), (spread, unknown)):
+            np.copyto(values, np.nan, where=is_left_out)
+    scale, has_income = scale_of(amounts)
     return Budgets(
         variables=variables,
         amounts=amounts,

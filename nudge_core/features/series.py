@@ -91,8 +91,9 @@ def panel_from(
         con, f"SELECT * FROM customers WHERE last_month >= {first} ORDER BY customer_id", customers=customers
     )
     places = pa.table({"customer_id": pa.array(people.customer_id, pa.string()), "person": np.arange(len(people))})
-    panel = Panel(people, variables, tuple(months), np.empty((len(people), len(variables), len(months))))
-    before_joining = np.where(panel.months_since("first_month") < 0, np.nan, 0.0)
+    # In memory each variable is in one piece, as most readers take one at a time.
+    values = np.zeros((len(variables), len(people), len(months)))
+    panel = Panel(people, variables, tuple(months), values.transpose(1, 0, 2))
     for series, own in parts:
         amounts = ", ".join(f"coalesce({variable}::DOUBLE, 0)" for variable in own)
         text = f"""SELECT person * {len(months)} + date_diff('month', {first}, month), {amounts}
@@ -100,7 +101,6 @@ def panel_from(
         cells, *columns = sql.query(con, text, series=series, people=places).columns
         at = cells.to_numpy()
         for variable, column in zip(own, columns, strict=True):
-            filled = before_joining.copy()
-            filled.reshape(-1)[at] += column.to_numpy()
-            panel[variable][:] = filled
+            panel[variable].reshape(-1)[at] = column.to_numpy()
+    values[:, panel.months_since("first_month") < 0] = np.nan
     return panel

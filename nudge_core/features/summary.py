@@ -18,7 +18,7 @@ def summarize(panel: Panel) -> pd.DataFrame:
     statistics = {
         "mean": means,
         "std": np.sqrt(arrays.mean((panel.values - means[..., None]) ** 2)),
-        "max": np.fmax.reduce(panel.values, axis=-1),
+        "max": arrays.highest(panel.values),
         "trend": arrays.slope(panel.values),
     }
     people = panel.customers

@@ -1,6 +1,7 @@
 """Array types, and the statistics that NumPy lacks or does slowly when values are missing."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,16 @@ def present(values: Array, axis: int = -1) -> Array:
 def mean(values: Array, axis: int = -1) -> Array:
     """The mean of what is present, and NaN where nothing is."""
     return _by_row("moments", values, axis)[1]
+
+
+def total(values: Array, axis: int = -1) -> Array:
+    """The sum of what is present."""
+    return _by_row("moments", values, axis)[2]
+
+
+def highest(values: Array) -> Array:
+    """Of what is present along the last axis, which NumPy would reduce slowly as it is short."""
+    return reduce(np.fmax, np.moveaxis(values, -1, 0))
 
 
 def quantile(values: Array, q: float, axis: int = -1) -> Array:

@@ -13,23 +13,23 @@ CODES = types.Array(types.int32, 1, "A", readonly=True)
 
 
 @njit((ROWS,), cache=True, nogil=True)
-def moments(rows: NDArray) -> tuple[NDArray, NDArray]:
-    """How many values of each row are present, and their mean."""
-    counts, means = np.empty(len(rows), np.int64), np.empty(len(rows))
+def moments(rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """How many values of each row are present, their mean and their sum."""
+    counts, means, totals = np.empty(len(rows), np.int64), np.empty(len(rows)), np.empty(len(rows))
     for row in range(len(rows)):
         count, total = 0, 0.0
         for column in range(rows.shape[1]):
             if not np.isnan(rows[row, column]):
                 count += 1
                 total += rows[row, column]
-        counts[row], means[row] = count, total / count if count else np.nan
-    return counts, means
+        counts[row], means[row], totals[row] = count, total / count if count else np.nan, total
+    return counts, means, totals
 
 
 @njit((ROWS,), cache=True, nogil=True)
 def lines(rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """Each row's least-squares slope per step, its sum of squared residuals, and that of its centred steps."""
-    counts, means = moments(rows)
+    counts, means, _ = moments(rows)
     slopes, residuals, spreads = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
     for row in range(len(rows)):
         middle = cross = spread = 0.0

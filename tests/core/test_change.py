@@ -7,10 +7,11 @@ import pytest
 from scipy import signal, stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
-from nudge_core.anomalies.change import backwards, fit_thresholds, is_lasting, measure_change
+from nudge_core.anomalies.change import backwards, fit_thresholds, measure_change
 from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.level import fit_level, measure_level
 from nudge_core.anomalies.peers import Budgets
+from nudge_core.anomalies.periods import is_lasting
 from nudge_core.anomalies.routine import one_offs
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 

@@ -1,0 +1,164 @@
+"""The last months of each series against those before them, over the period in which they differ most clearly."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, PLAIN_PERIOD, centre_and_variance, logs, pulled_in
+from nudge_core.anomalies.peers import CUSHION
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
+
+# Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
+PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
+MIN_SPREAD_SHARE = 1 / 3
+MIN_LASTING_SHARE = 1 / 4
+
+
+@dataclass(frozen=True)
+class Series:
+    """A row for each customer and variable, signed so that more is worse. The first four have a column for each month.
+
+    `adjusted` and `least`, the negligible change, are fractions of `scale`. `steady` is on the scale that is judged.
+    """
+
+    adjusted: Array
+    steady: Array
+    amounts: Array
+    spread: Array
+    scale: Array
+    least: Array
+    prior_noise: Array
+    prior_months: Array
+    is_income: Array
+    is_signed: Array
+    is_spending: Array
+    is_seen_at_once: Array
+
+    def take(self, rows: Array) -> Series:
+        return Series(*(values[rows] for values in vars(self).values()))
+
+
+def _months(values: Array) -> Array:
+    """Month by month, because NumPy reduces a short last axis slowly."""
+    return values.T
+
+
+def _split(values: Array, period: int) -> tuple[Array, Array]:
+    """The months before the last `period`, and those. Both are padded with NaN in a short window."""
+    padding = np.full((len(values), max(period + 1 - values.shape[1], 0)), np.nan)
+    padded = np.hstack([padding, values]) if padding.shape[1] else values
+    return padded[:, :-period], padded[:, -period:]
+
+
+def _as_normal(t: Array, freedom: Array) -> Array:
+    """The normal score that is as rare as Student's t (Wallace's approximation)."""
+    return np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom))
+
+
+def _highest(values: Array, count: int) -> list[Array]:
+    """The `count` highest months of each row, in order. A missing month makes them all NaN."""
+    highest = [np.full(len(values), -np.inf)] * count
+    for month in _months(values):
+        for place, held in enumerate(highest):
+            highest[place], month = np.maximum(held, month), np.minimum(held, month)
+    return highest
+
+
+def _lasting(values: Array, allowance: Array) -> Array:
+    """The mean, with the worst month no more than `allowance` beyond the next: one month is not a change."""
+    months = _months(values)
+    if len(months) == 1:
+        return months[0]
+    worst, second = _highest(values, 2)
+    return (reduce(np.add, months) - np.maximum(worst - second - allowance, 0)) / len(months)
+
+
+def _idle_months(past: Array) -> Array:
+    """Once a steady expense has a past of its own, the months before it began are no part of its normal."""
+    has_begun, has_paused, idle = np.zeros(len(past), bool), np.zeros(len(past), bool), np.zeros(len(past), np.int8)
+    for month in _months(past):
+        has_paused |= has_begun & (month == 0)
+        has_begun |= np.abs(month) > 0
+        idle += ~has_begun
+    return idle * (~has_paused & (past.shape[1] - idle >= MIN_PAST_MONTHS))
+
+
+def is_lasting(found: dict[str, Array]) -> Array:
+    """Whether each month has a good part of the change, but for an ordinary dip in the middle, and that part is new."""
+    least = np.minimum(found["least_change"] + found["swing"], found["sure_change"])
+    return least > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
+
+
+def _established(past: Array, is_income: Array) -> Array:
+    """The worst level that the customer has had for two months; or for three, since pay may have failed before.
+
+    Coming back to it, after a time away or a spell of overtime, is no change.
+    """
+    _, second, third = _highest(np.fmax(past, -np.inf), 3)
+    return np.where(is_income, third, second)
+
+
+def _could_be_new(adjusted: Array, period: int) -> Array:
+    """A quick test that all which pass an established level pass too, and few others."""
+    past, recent = _split(adjusted, period)
+    mean, as_bad, is_any_better = arrays.mean(recent), np.zeros(len(past), np.int8), np.zeros(len(past), bool)
+    for month in _months(past):
+        as_bad += (month >= mean) & (month != 0)
+        is_any_better |= month < mean
+    return is_any_better & (as_bad <= 2)
+
+
+def _is_spread(series: Series, period: int) -> Array:
+    """A repair paid in two parts, or a trip over a month's end, is in one week of a month. A habit is in all."""
+
+    def rise(values: Array) -> Array:
+        past, recent = _split(values, period)
+        return recent - arrays.median(past)[:, None]
+
+    return series.is_income | (rise(series.spread) >= MIN_SPREAD_SHARE * rise(series.amounts)).all(axis=1)
+
+
+def _over(series: Series, period: int) -> dict[str, Array]:
+    (past, recent), (steady_past, steady_recent) = _split(series.adjusted, period), _split(series.steady, period)
+    counts = np.arange(past.shape[1]) >= _idle_months(past)[:, None]
+    past, steady_past = np.where(counts, past, np.nan), np.where(counts, steady_past, np.nan)
+    # A bonus is no part of a steady income's noise. Spending has had its one-offs cut already.
+    steady_past[series.is_income] = pulled_in(steady_past[series.is_income], MIN_NOISE / 2)
+    past_months, typical = arrays.present(past), arrays.median(past)
+    (centre, variance), own = centre_and_variance(steady_past), np.maximum(past_months - 1, 0)
+    freedom, size, scale = own + series.prior_months, np.abs(typical), series.scale
+    noise = np.sqrt((own * variance + series.prior_months * series.prior_noise**2) / freedom).clip(min=MIN_NOISE)
+
+    margin = np.where(series.is_signed, series.least, logs(size + series.least) - logs(size))
+    shift = _lasting(steady_recent, noise) - centre
+    error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
+    t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
+    ends, established = np.minimum(recent[:, 0], recent[:, -1]), _established(past, series.is_income)
+    return {
+        "period_months": np.full(len(past), period),
+        "past_months": past_months,
+        "noise": noise,
+        "is_occasional": reduce(np.logical_or, _months(past == 0)),
+        "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
+        "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
+        "sure_change": scale * np.minimum(ends - typical, arrays.mean(recent) - established),
+        "swing": np.where(series.is_spending, scale * noise * size, 0),
+        "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
+    }
+
+
+def clearest_period(series: Series) -> dict[str, Array]:
+    """The figures of the clearest period in which every month is worse; where none stands out, of the plain one."""
+    best, clearest = _over(series, PLAIN_PERIOD), np.ones(len(series.scale))
+    for period in PERIODS:
+        rows = np.flatnonzero((series.is_seen_at_once | (period > 1)) & _could_be_new(series.adjusted, period))
+        found = _over(tried := series.take(rows), period)
+        is_clearer = (found["change_z"] > clearest[rows]) & is_lasting(found) & (found["past_months"] >= period)
+        if period < PLAIN_PERIOD:
+            is_clearer &= _is_spread(tried, period)
+        for key, values in found.items():
+            best[key][rows[is_clearer]] = values[is_clearer]
+        clearest[rows[is_clearer]] = found["change_z"][is_clearer]
+    return best
