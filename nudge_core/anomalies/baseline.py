@@ -81,6 +81,11 @@ def centre_and_variance(values: Array) -> tuple[Array, Array]:
     return centre, np.nan_to_num(arrays.mean((values - centre[..., None]) ** 2)) * arrays.ratio(months, months - 1)
 
 
+def before_lately(values: Array) -> Array:
+    """Without the last months, or the troubles in them would pass for ordinary noise."""
+    return values[..., : max(values.shape[-1] - PLAIN_PERIOD, MIN_PAST_MONTHS + 1)]
+
+
 def fit_baseline(peers: Budgets) -> Baseline:
     season = seasonal_index(peers)
     adjusted = without_season(peers, season)
@@ -93,8 +98,7 @@ def fit_baseline(peers: Budgets) -> Baseline:
     swing = np.nan_to_num(values - arrays.mean(values)[..., None])
     slopes = arrays.ratio(arrays.total(swing * rest), arrays.total(rest**2), np.nan)
     coupling = np.nan_to_num(arrays.median(among(slopes), axis=0)).clip(0, 1)
-    # The last months are left out, or the troubles in them would pass for ordinary noise.
-    past = (values - coupling[:, None] * rest)[..., : max(values.shape[-1] - PLAIN_PERIOD, MIN_PAST_MONTHS + 1)]
+    past = before_lately(values - coupling[:, None] * rest)
     _, variance = centre_and_variance(pulled_in(past, MIN_NOISE))
     months = arrays.present(past)
     has_it &= (arrays.total(np.abs(adjusted[..., : past.shape[-1]])) > 0) & (months > MIN_PAST_MONTHS)

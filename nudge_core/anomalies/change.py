@@ -11,9 +11,10 @@ import numpy as np
 
 from nudge_core.anomalies import baseline
 from nudge_core.anomalies.baseline import SIGNED, Baseline, centre_and_variance
+from nudge_core.anomalies.habits import HabitNorms, fit_habits, weigh_habits
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.anomalies.periods import Series, clearest_period, is_lasting
+from nudge_core.anomalies.periods import Series, around, clearest_period
 from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
@@ -64,17 +65,12 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
 
 def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
     """The plain figures of each period, and how far the rest of the budget made up for the change in every month."""
-    is_recent = np.arange(customers.amounts.shape[-1])[::-1] < period[..., None]
-
-    def parts(values: Array) -> tuple[Array, Array]:
-        return np.where(is_recent, np.nan, values), np.where(is_recent, values, np.nan)
-
     shown = customers.amounts.copy()
     shown[:, 0] = customers.routine[:, 0]
-    past, recent = parts(shown)
+    past, recent = around(shown, period)
     is_total = customers.among("expenses", "result")[:, None]
     others = customers["expenses"][:, None] - np.where(is_total, customers["expenses"][:, None], customers.amounts)
-    others_past, others_recent = parts(others - shown[:, :1])
+    others_past, others_recent = around(others - shown[:, :1], period)
     usual, variance = centre_and_variance(baseline.pulled_in(others_past))
     saved = usual - arrays.highest(others_recent)
     return {
@@ -93,23 +89,25 @@ def backwards(customers: Budgets, season: Array) -> Budgets:
         np.take_along_axis(values / season, steps[:, None], axis=-1)
         for values in (customers.amounts, customers.routine, customers.spread)
     )
-    return replace(customers, amounts=amounts, routine=routine, spread=spread)
+    habits = np.take_along_axis(customers.habits, steps[:, None, None], axis=-1)
+    return replace(customers, amounts=amounts, routine=routine, spread=spread, habits=habits)
 
 
-def fit_thresholds(sample: Budgets, reference: Baseline, study: Study) -> Array:
+def fit_thresholds(sample: Budgets, reference: Baseline, habits: HabitNorms, study: Study) -> Array:
     """For each kind of series, the score that keeps the customers who pass any within the budget, with time reversed.
 
     The kinds have thresholds of their own so that erratic purchases don't hide a change in regular ones.
     """
     budget, negligible = study.settings.false_warning_budget, study.settings.negligible_change
-    mirrored = backwards(sample, reference.season)
+    mirrored = backwards(habits.without_season(sample), reference.season)
     # Only the active are judged, and to be active is itself to have spent something.
     mirrored = mirrored.take(np.flatnonzero(mirrored.routine[:, :2, -1].sum(axis=1) > 0))
     if not len(mirrored):
         return np.zeros(len(BUDGET_WEIGHTS))
     found = measure_change(mirrored, replace(reference, season=np.ones_like(reference.season)), negligible)
+    found |= weigh_habits(mirrored, habits.variance, found)
     is_budgeted = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING, "fees_taxes", *study.taxonomy.protected)
-    scores = np.where(is_budgeted & is_lasting(found), found["change_z"], 0)
+    scores = np.where(is_budgeted & found["is_lasting"], found["change_z"], 0)
     highest = np.stack([np.where(found["kind"] == kind, scores, 0).max(axis=1) for kind in range(len(BUDGET_WEIGHTS))])
     ranked = -np.sort(-highest, axis=1)
     # The strictest thresholds come first, and each row lets a few more customers through.
@@ -121,18 +119,19 @@ def fit_thresholds(sample: Budgets, reference: Baseline, study: Study) -> Array:
 
 def _fit(sample: Budgets, study: Study) -> FitGroup:
     reference, negligible = baseline.fit_baseline(sample), study.settings.negligible_change
-    thresholds = fit_thresholds(sample, reference, study)
+    habits = fit_habits(sample)
+    thresholds = fit_thresholds(sample, reference, habits, study)
 
     def fit_group(peers: Budgets, _: Model) -> Judge:
         latest = arrays.median(peers.amounts[..., -1], 0)
 
         def judge(group: Budgets) -> dict[str, Array]:
             found = measure_change(group, reference, negligible)
+            found |= weigh_habits(habits.without_season(group), habits.variance, found)
             return {
-                "is_lasting": is_lasting(found),
                 **_on_the_statement(group, found["period_months"]),
                 "change_threshold": thresholds[found.pop("kind")],
-                **{key: values for key, values in found.items() if key != "sure_change"},
+                **{key: values for key, values in found.items() if key != "is_worse_now"},
                 "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
             }
 
@@ -154,7 +153,7 @@ CHANGE = Detector(
         "least_change": "The same as change, for the period's mildest month.",
         "swing": "For spending, the noise in money: how far an ordinary month can dip.",
         "is_lasting": "The change is in every month of the period, hasn't ended, and is no return to an earlier level.",
-        "change_z": "The evidence for an adverse change, as a normal score.",
+        "change_z": "The evidence for an adverse change as a normal score: in the total, and in purchases and prices.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
         "offset_by": "How much less other spending, or more income, there was in every month, plus new reimbursements.",
         "peer_latest": "The peers' median amount this month.",

@@ -37,7 +37,8 @@ class Budgets:
 
     `amounts` are as the statement has them. `routine` is what a warning may rest on: paced income, and spending
     without one-offs or anything protected. `spread` is that without each month's heaviest week. `scale` is what an
-    amount is material against: mean income, or mean spending where there is no income.
+    amount is material against: mean income, or mean spending where there is no income. `habits` has two rows
+    of months for each variable: the logarithm of the number of routine purchases, and the mean one of their prices.
     """
 
     variables: tuple[str, ...]
@@ -47,6 +48,7 @@ class Budgets:
     scale: Array
     has_income: Array
     stated_income: Array
+    habits: Array
 
     def __len__(self) -> int:
         return len(self.amounts)
@@ -62,7 +64,7 @@ class Budgets:
         return replace(self, scale=np.maximum(self.scale, least))
 
     def take(self, rows: Array) -> Budgets:
-        parts = (self.amounts, self.routine, self.spread, self.scale, self.has_income, self.stated_income)
+        parts = (self.amounts, self.routine, self.spread, self.scale, self.has_income, self.stated_income, self.habits)
         return Budgets(self.variables, *(part[rows] for part in parts))
 
     @property

@@ -52,7 +52,13 @@ def _split(values: Array, period: int) -> tuple[Array, Array]:
     return padded[:, :-period], padded[:, -period:]
 
 
-def _as_normal(t: Array, freedom: Array) -> Array:
+def around(values: Array, period: Array) -> tuple[Array, Array]:
+    """As `_split`, where each row has a period of its own: twice all months, with the others as NaN."""
+    is_recent = np.arange(values.shape[-1])[::-1] < period[..., None]
+    return np.where(is_recent, np.nan, values), np.where(is_recent, values, np.nan)
+
+
+def as_normal(t: Array, freedom: Array) -> Array:
     """The normal score that is as rare as Student's t (Wallace's approximation)."""
     return np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom))
 
@@ -83,12 +89,6 @@ def _idle_months(past: Array) -> Array:
         has_begun |= np.abs(month) > 0
         idle += ~has_begun
     return idle * (~has_paused & (past.shape[1] - idle >= MIN_PAST_MONTHS))
-
-
-def is_lasting(found: dict[str, Array]) -> Array:
-    """Whether each month has a good part of the change, but for an ordinary dip in the middle, and that part is new."""
-    least = np.minimum(found["least_change"] + found["swing"], found["sure_change"])
-    return least > np.maximum(MIN_LASTING_SHARE * found["change"], 0)
 
 
 def _established(past: Array, is_income: Array) -> Array:
@@ -135,17 +135,22 @@ def _over(series: Series, period: int) -> dict[str, Array]:
     shift = _lasting(steady_recent, noise) - centre
     error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
     t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
-    ends, established = np.minimum(recent[:, 0], recent[:, -1]), _established(past, series.is_income)
+    change = _lasting(recent, noise * (size + CUSHION)) - typical
+    least, swing = reduce(np.minimum, _months(recent)) - typical, np.where(series.is_spending, noise * size, 0)
+    # Each month has a good part of the change, but for an ordinary dip in the middle, and that part is new.
+    ends = np.minimum(recent[:, 0], recent[:, -1]) - typical
+    sure = np.minimum(np.minimum(least + swing, ends), arrays.mean(recent) - _established(past, series.is_income))
     return {
         "period_months": np.full(len(past), period),
         "past_months": past_months,
         "noise": noise,
         "is_occasional": reduce(np.logical_or, _months(past == 0)),
-        "change": scale * (_lasting(recent, noise * (size + CUSHION)) - typical),
-        "least_change": scale * (reduce(np.minimum, _months(recent)) - typical),
-        "sure_change": scale * np.minimum(ends - typical, arrays.mean(recent) - established),
-        "swing": np.where(series.is_spending, scale * noise * size, 0),
-        "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
+        "change": scale * change,
+        "least_change": scale * least,
+        "swing": scale * swing,
+        "is_lasting": sure > np.maximum(MIN_LASTING_SHARE * change, 0),
+        "is_worse_now": recent[:, -1] > typical,
+        "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(as_normal(t, freedom)), 0),
     }
 
 
@@ -155,7 +160,7 @@ def clearest_period(series: Series) -> dict[str, Array]:
     for period in PERIODS:
         rows = np.flatnonzero((series.is_seen_at_once | (period > 1)) & _could_be_new(series.adjusted, period))
         found = _over(tried := series.take(rows), period)
-        is_clearer = (found["change_z"] > clearest[rows]) & is_lasting(found) & (found["past_months"] >= period)
+        is_clearer = (found["change_z"] > clearest[rows]) & found["is_lasting"] & (found["past_months"] >= period)
         if period < PLAIN_PERIOD:
             is_clearer &= _is_spread(tried, period)
         for key, values in found.items():

@@ -7,7 +7,7 @@ import numpy as np
 
 from nudge_core import sql
 from nudge_core.anomalies.peers import Budgets, budget_variables
-from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_variables
+from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_categories, routine_variables
 from nudge_core.features.series import Panel, panel_from
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -81,6 +81,19 @@ def _routine(
     return np.stack([own[variable] for variable in variables], axis=1)
 
 
+def _habits(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy) -> Array:
+    """NaN without a purchase. Debt and gambling have rules of their own, in which any payment counts."""
+    members = {variable: [variable] for variable in ("card_expenses", *routine_categories(taxonomy))}
+    members = {**members, "expenses": list(routine_categories(taxonomy)), "debt": []}
+    habits = np.full((len(variables), 2, len(panel.customers), len(panel.months)), np.nan, np.float32)
+    for (count, size), variable in zip(habits, variables, strict=True):
+        if own := members.get(variable):
+            purchases, sizes = (sum(panel[f"{c}_{part}"] for c in own) for part in ("purchases", "log_amount_sum"))
+            purchases[purchases == 0] = np.nan
+            count[:], size[:] = np.log(purchases), sizes / purchases / 100
+    return habits.transpose(2, 0, 1, 3)
+
+
 def _unusable(panel: Panel, joined_later: Array) -> Array:
     """A joiner's first month is seldom a whole one, and a month that a feed missed never is."""
     since_joining = panel.months_since("first_month")
@@ -109,11 +122,13 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None) -> Bud
     variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
     amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
     routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
+    habits = _habits(panel, variables, taxonomy)
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]
         unknown = unusable | _spent_elsewhere(panel)[:, None] & ~np.isin(variables, ("revenue", "debt"))[:, None]
         for values, is_left_out in ((amounts, unusable), (routine, unknown), (spread, unknown)):
             np.copyto(values, np.nan, where=is_left_out)
+        np.copyto(habits, np.nan, where=unusable[:, None])
     scale, has_income = scale_of(amounts)
     return Budgets(
         variables=variables,
@@ -123,4 +138,5 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None) -> Bud
         scale=scale,
         has_income=has_income,
         stated_income=panel.customers.income.to_numpy(dtype=float),
+        habits=habits,
     )

@@ -29,7 +29,8 @@ def _budgets(panel: Panel, categories: list[str]) -> Budgets:
     spent = [panel[f"{category}_share"] * panel["expenses"] for category in categories]
     amounts = np.stack([*(panel[amount] for amount in AMOUNTS), *spent], axis=1)
     scale, has_income = scale_of(amounts)
-    return Budgets((*AMOUNTS, *categories), amounts, amounts, amounts, scale, has_income, np.full(len(scale), np.nan))
+    unknown = np.full(len(scale), np.nan)  # a level asks for neither the stated income nor the habits
+    return Budgets((*AMOUNTS, *categories), amounts, amounts, amounts, scale, has_income, unknown, unknown)
 
 
 def with_excess(panel: Panel, taxonomy: Taxonomy, categories: Array, money: Array) -> Panel:

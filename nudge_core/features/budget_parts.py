@@ -18,7 +18,7 @@ GAMBLING = "gambling_spend"
 # Gambling has a rule of its own, which a bank may turn off.
 NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
 WEEKS = 4
-PARTS = ("routine", "top_week", "next_week")
+PARTS = ("routine", "top_week", "next_week", "purchases", "log_amount_sum")
 DIGITS = 18  # several times as quick to read as the 38 of a sum
 IS_TRANSFER = "category = 'transfer' AND coalesce(subcategory, '')"
 IS_CARD_BILL = "category = 'card_payment'"
@@ -62,19 +62,25 @@ def _by_week(entries: Entries, variable: Array, is_on_card: Array, variables: tu
     days, units, variable = entries.moment[rows].astype("datetime64[D]"), entries.units[rows], variable[rows]
     week = (days - days[:1].astype("datetime64[M]")).view(np.int64) * WEEKS // 31
     cell = entries.customer.codes[rows] * (len(variables) * WEEKS) + week
-    on_card = is_on_card[rows] & np.array([v not in ("debt", GAMBLING) for v in variables])[variable]
-    bought, net = np.zeros((2, np.prod(shape)), np.int64)
-    for at, spent in ((cell + variable * WEEKS, -units), (cell[on_card], -units[on_card])):
-        np.add.at(bought, at, np.maximum(spent, 0))
-        np.add.at(net, at, spent)
-    routine, refunded = (reduce(np.add, np.moveaxis(each.reshape(shape), -1, 0)) for each in (net, bought - net))
+    on_card = np.flatnonzero(is_on_card[rows] & np.array([v not in ("debt", GAMBLING) for v in variables])[variable])
+    is_purchase = units < 0
+    measures = np.maximum(-units, 0), -units, is_purchase, entries.log_amounts(units * is_purchase)
+    bought, net, purchases, sizes = sums = np.zeros((len(measures), np.prod(shape)), np.int64)
+    own_cell, card_cell = cell + variable * WEEKS, cell[on_card]
+    for totals, values in zip(sums, (each.astype(np.int64, copy=False) for each in measures), strict=True):
+        np.add.at(totals, own_cell, values)
+        np.add.at(totals, card_cell, values.take(on_card))
+
+    def monthly(by_week: Array) -> Array:
+        return reduce(np.add, np.moveaxis(by_week.reshape(shape), -1, 0))
+
     ordered = np.sort(bought.reshape(shape), axis=-1)
-    parts = routine, np.maximum(ordered[..., -1] - refunded, 0), ordered[..., -2]
-    return {
-        f"{name}_{part}": entries.money(values[:, index], DIGITS)
-        for index, name in enumerate(variables)
-        for part, values in zip(PARTS, parts, strict=True)
-    }
+    money = monthly(net), np.maximum(ordered[..., -1] - monthly(bought - net), 0), ordered[..., -2]
+    counts, columns = (monthly(purchases), monthly(sizes)), dict[str, pa.Array]()
+    for index, name in enumerate(variables):
+        parts = [*(entries.money(each[:, index], DIGITS) for each in money), *(pa.array(c[:, index]) for c in counts)]
+        columns |= {f"{name}_{part}": values for part, values in zip(PARTS, parts, strict=True)}
+    return columns
 
 
 def _by_merchant(entries: Entries, rows: Array, subcategory: Coded, is_on_card: Array) -> pa.Table:

@@ -53,6 +53,10 @@ class Entries:
             }
         )
 
+    def log_amounts(self, units: Array) -> Array:
+        """Of money out, 100 ln(1 + price) as whole numbers, so that sums ignore the order of rows."""
+        return np.rint(100 * np.log1p(units / -(10**self.decimals))).astype(np.int16)
+
     def money(self, units: Array, digits: int = 38) -> pa.Array:
         return pa.array(units, pa.int64()).cast(pa.decimal128(38, 0)).view(pa.decimal128(digits, self.decimals))
 
@@ -75,6 +79,4 @@ def code_entries(transactions: Columns, taxonomy: Taxonomy) -> Entries:
     category, merchant = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("category", "merchant"))
     units, moment = in_threads(lambda values: values.take(row), (units, transactions["timestamp"].to_numpy()))
     is_purchase = (units <= 0) & category.is_in(pa.array(taxonomy.spending))
-    return Entries(
-        transactions, row.astype(np.int32), customer, category, merchant, moment, units, decimals, is_purchase
-    )
+    return Entries(transactions, row, customer, category, merchant, moment, units, decimals, is_purchase)

@@ -8,12 +8,13 @@ from nudge_core import sql
 from nudge_core.features.purchases import BLOCKS, Purchases
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
-from nudge_core.numeric.coded import MISSING, Coded, Groups
+from nudge_core.numeric.coded import MISSING, Coded, Groups, rows_by_person
 from nudge_core.numeric.threads import in_threads
 
 VOCABULARY = {"kind": 300, "channel": 8, "entry_mode": 8, "state": 30, "country": 12}
 SUMS = ("purchases", "log_amount_sum", "log_amount_squares")
 HABIT_COLUMNS = ("customer_id", "block", "value", *SUMS)
+TEXT = pa.dictionary(pa.int32(), pa.string())
 KIND_COMPONENTS = 8
 # Nearly everyone buys in one state, so at full weight the segments would be a map of where people live.
 BLOCK_WEIGHTS = {"channel": 0.7, "entry_mode": 0.7, "state": 0.15, "country": 0.3}
@@ -34,17 +35,24 @@ def purchase_mix(purchases: Purchases) -> pa.Table:
     return pa.concat_tables(in_threads(of_block, BLOCKS))
 
 
-def habits(mix: sql.Table, earlier: sql.Table | None = None, expired: sql.Table | None = None) -> sql.Query:
+def habits(mix: pa.Table, earlier: pa.Table | None = None, expired: pa.Table | None = None) -> pa.Table:
     """The purchase mix of a window: last month's habits and this month's mix, less the month that has left it."""
-    given = {"mix": mix, "earlier": earlier, "expired": expired}
-    tables = {name: table for name, table in given.items() if table is not None}
-    rows = " UNION ALL ".join(f"SELECT *, {-1 if name == 'expired' else 1} AS sign FROM {name}" for name in tables)
-    sums = ", ".join(f"sum(sign * rows.{column})::BIGINT AS {column}" for column in SUMS)
-    return sql.Query(
-        f"""SELECT customer_id, block, value, {sums} FROM ({rows}) AS rows
-            GROUP BY customer_id, block, value HAVING sum(sign * rows.purchases) > 0""",
-        tables,
-    )
+    signed = [(table, sign) for table, sign in ((earlier, 1), (mix, 1), (expired, -1)) if table is not None]
+
+    def coded(column: str) -> Coded:
+        return Coded.of(pa.chunked_array([chunk for table, _ in signed for chunk in table[column].chunks], TEXT))
+
+    customer, block, value = in_threads(coded, HABIT_COLUMNS[:3])
+    rows, pair = rows_by_person(customer.codes), value.codes * np.int32(len(block.labels)) + block.codes
+    groups = Groups(customer.take(rows), Coded(pair.take(rows), pa.nulls(len(value.labels) * len(block.labels))))
+
+    def total(column: str) -> Array:
+        return groups.sum(np.concatenate([sign * table[column].to_numpy() for table, sign in signed]).take(rows))
+
+    sums = in_threads(total, SUMS)
+    kept = rows_by_person(block.codes.take(rows.take(groups.firsts)), sums[0] > 0)  # by block, which packs smaller
+    text = [each.take(rows.take(groups.firsts.take(kept))).to_arrow() for each in (customer, block, value)]
+    return pa.table([*text, *(each.take(kept) for each in sums)], HABIT_COLUMNS)
 
 
 def fit_mix(con: sql.Connection, habits: pa.Table, seed: int = 0) -> Model:

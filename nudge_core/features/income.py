@@ -7,11 +7,14 @@ latest round of payments at a monthly rate, for as long as the next isn't overdu
 from collections.abc import Sequence
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.features.cadences import MONTH_DAYS, by_cadence
 from nudge_core.months import shift
+from nudge_core.numeric import arrays
+from nudge_core.numeric.arrays import Array
 
 # A weekend and a holiday or two.
 GRACE_DAYS = 6
@@ -34,44 +37,52 @@ def income_payments(con: sql.Connection, transactions: sql.Table) -> pa.Table:
     )
 
 
-def _paydays(con: sql.Connection, payments: sql.Table) -> pa.Table:
-    """The payments of regular streams: those in which most follow another by one cadence, whatever comes between."""
+def _cadences(streams: pa.Table) -> pa.Array:
+    """For each row's sorted `days`, the cadence by which most follow another, whatever comes between."""
+    days, a_month = streams["days"].combine_chunks(), streams["a_month"].to_numpy()
+    stream, day = days.value_parent_indices().to_numpy(), days.flatten().to_numpy()
+    moment = (stream.astype(np.int64) << 32) + day  # each stream far from the others
 
-    def follow(low: int, high: int) -> str:
-        earlier = (
-            f"list_contains(days, d - {low})"
-            if low == high
-            else f"list_has_any(days, range(d - {high}, d - {low - 1}))"
-        )
-        return f"list_avg([({earlier})::INTEGER FOR d IN days IF d - days[1] >= {low}]) >= {MIN_PUNCTUAL_SHARE}"
+    def follow(low: int, high: int) -> Array:
+        follows = moment[np.searchsorted(moment, moment - high)] <= moment - low
+        shares = arrays.ratio(*(np.bincount(stream, each, len(streams)) for each in (follows, day >= low)))
+        return shares >= MIN_PUNCTUAL_SHARE
 
     # Pay by the week keeps its weekday. Pay by the month moves with weekends and the months' lengths.
-    weeks = " ".join(f"WHEN {follow(7 * n, 7 * n)} THEN '{name}'" for name, n in BY_THE_WEEK.items())
+    by_month = follow(26, 35)
+    fits = {name: follow(7 * weeks, 7 * weeks) for name, weeks in BY_THE_WEEK.items()} | {
+        "monthly": by_month & (a_month < 1.5),
+        "twice_monthly": by_month & (a_month < 2.4),
+        "quarterly": ~by_month & (a_month < 0.6) & follow(85, 97),
+    }
+    return pa.array(np.select(list(fits.values()), list(fits), ""), pa.string())
+
+
+def _paydays(con: sql.Connection, payments: sql.Table) -> pa.Table:
+    """The payments of regular streams."""
+    large = sql.query(
+        con,
+        f"""SELECT payments.* FROM payments JOIN (
+                SELECT customer_id, payer, quantile_disc(amount, 0.75) AS high
+                FROM payments WHERE amount > 0 GROUP BY ALL
+            ) USING (customer_id, payer) WHERE amount >= {MIN_PAY_SHARE} * high""",
+        payments=payments,
+    )
+    streams = sql.query(
+        con,
+        f"""SELECT customer_id, payer, min(day) AS first, [d - first FOR d IN list_sort(list(day))] AS days,
+                count(*) / ((max(day) - first) / {MONTH_DAYS} + 1) AS a_month,
+                date_diff('month', first, max(day)) + 1 > count(DISTINCT month) AS skips_months
+            FROM large GROUP BY customer_id, payer HAVING count(*) >= 3 AND a_month < 6""",
+        large=large,
+    )
     return sql.query(
         con,
-        f"""
-        WITH large AS MATERIALIZED (
-            FROM payments WHERE amount > 0
-            QUALIFY amount >= {MIN_PAY_SHARE} * quantile_disc(amount, 0.75) OVER (PARTITION BY customer_id, payer)
-        ),
-        dated AS (
-            SELECT customer_id, payer, list_sort(list(day - DATE '1970-01-01')) AS days,
-                count(*) / ((max(day) - min(day)) / {MONTH_DAYS} + 1) AS a_month,
-                date_diff('month', min(day), max(day)) + 1 > count(DISTINCT month) AS skips_months
-            FROM large GROUP BY customer_id, payer HAVING count(*) >= 3 AND a_month < 6
-        ),
-        streams AS MATERIALIZED (
-            SELECT customer_id, payer, skips_months, CASE {weeks}
-                WHEN {follow(26, 35)}
-                    THEN CASE WHEN a_month < 1.5 THEN 'monthly' WHEN a_month < 2.4 THEN 'twice_monthly' END
-                WHEN a_month < 0.6 AND {follow(85, 97)} THEN 'quarterly'
-            END AS cadence FROM dated
-        )
-        SELECT *, {by_cadence("days")} AS gap_days,
-            greatest(round({MONTH_DAYS} / gap_days), 1)::INTEGER AS round_size
-        FROM large JOIN streams USING (customer_id, payer) WHERE cadence NOTNULL
-        """,
-        payments=payments,
+        f"""SELECT *, {by_cadence("days")} AS gap_days,
+                greatest(round({MONTH_DAYS} / gap_days), 1)::INTEGER AS round_size
+            FROM large JOIN streams USING (customer_id, payer) WHERE cadence <> '' """,
+        large=large,
+        streams=streams.select(["customer_id", "payer", "skips_months"]).append_column("cadence", _cadences(streams)),
     )
 
 

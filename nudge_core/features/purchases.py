@@ -21,8 +21,7 @@ DAY = 86_400
 class Purchases:
     """In order of customer. `row` is each one's place among the transactions.
 
-    `size` is 100 ln(1 + price) as a whole number, so that sums ignore the order of rows. `shop` is the MCC, else
-    the merchant, else the category.
+    `size` is of `Entries.log_amounts`. `shop` is the MCC, else the merchant, else the category.
     """
 
     row: Array
@@ -47,7 +46,7 @@ def code_purchases(entries: Entries) -> Purchases:
         customer=entries.customer.take(rows),
         blocks=dict(zip(BLOCKS, (mcc.or_else(category), daypart, *ways), strict=True)),
         shop=mcc.or_else(merchant).or_else(category),
-        size=np.rint(100 * np.log1p(entries.units.take(rows) / -(10**entries.decimals))).astype(np.int16),
+        size=entries.log_amounts(entries.units.take(rows)),
         second=second,
         is_transport=category.is_in(pa.array(["transport"])),
     )

@@ -30,6 +30,8 @@ class Coded:
 
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Coded:
+        if column.null_count == len(column):  # a feed lacks many of our columns
+            return cls(np.full(len(column), MISSING, np.int32), pa.array([], pa.string()))
         is_coded = pa.types.is_dictionary(column.type)
         encoded = (column if is_coded else column.cast(pa.string()).dictionary_encode()).combine_chunks()
         return cls(encoded.indices.cast(pa.int32()).fill_null(MISSING).to_numpy(), encoded.dictionary)
@@ -51,7 +53,10 @@ class Coded:
         return Coded(codes, labels)
 
     def take(self, rows: Array) -> Coded:
-        return Coded(self.codes.take(rows), self.labels)
+        codes = self.codes
+        if len(rows) > len(codes) / 4:  # narrow ones stay in the processor's cache, and are several times as quick
+            codes = codes.astype(np.min_scalar_type(-len(self.labels) - 1))
+        return Coded(codes.take(rows).astype(self.codes.dtype, copy=False), self.labels)
 
     def to_arrow(self) -> pa.DictionaryArray:
         return pa.DictionaryArray.from_arrays(pa.array(self.codes, mask=self.codes == MISSING), self.labels)

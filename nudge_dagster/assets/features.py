@@ -47,8 +47,8 @@ def purchases_of(reader: Reader, config: Config) -> Purchases:
     return reader.cached("purchases", lambda: code_purchases(entries_of(reader, config)))
 
 
-def habits_of(reader: Reader, back: int = 0) -> pa.Table:
-    return reader.columns("habits", back).select(fingerprints.HABIT_COLUMNS)
+def habits_of(reader: Reader, back: int = 0, table: str = "habits") -> pa.Table:
+    return reader.columns(table, back).select(fingerprints.HABIT_COLUMNS)
 
 
 def panel_needs(config: Config) -> list[Need]:
@@ -98,8 +98,9 @@ def _fingerprints(draft: Draft) -> Facts:
     months = len(draft.window(draft.config.lifestyle.window_months))
 
     def add_month(shard: Reader) -> Tables:
-        expired = shard.table("purchase_mix", months) if shard.has("purchase_mix", months) else None
-        return {"habits": fingerprints.habits(shard.table("purchase_mix"), shard.earlier("habits"), expired)}
+        wanted = (("habits", 1), ("purchase_mix", months))
+        others = (habits_of(shard, back, table) if shard.has(table, back) else None for table, back in wanted)
+        return {"habits": fingerprints.habits(habits_of(shard, 0, "purchase_mix"), *others)}
 
     draft.save_shards(add_month)
     sample = draft.sample("activity")

@@ -8,10 +8,10 @@ from scipy import signal, stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
 from nudge_core.anomalies.change import backwards, fit_thresholds, measure_change
+from nudge_core.anomalies.habits import fit_habits, weigh_habits
 from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.level import fit_level, measure_level
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.anomalies.periods import is_lasting
 from nudge_core.anomalies.routine import one_offs
 from nudge_core.taxonomy import AMOUNTS, Taxonomy
 
@@ -19,16 +19,17 @@ VARIABLES = (*AMOUNTS, "food", "leisure")
 REVENUE, FOOD, LEISURE = 0, 5, 6
 
 
-def bank(food, leisure=0.0, revenue=1000.0):
-    """Rows of months. Everyone's scale is 1,000."""
+def bank(food, leisure=0.0, revenue=1000.0, purchases=np.nan):
+    """Rows of months. Everyone's scale is 1,000. `purchases` are of food, and a month's are of one price."""
     food, leisure, revenue = np.broadcast_arrays(np.atleast_2d(food).astype(float), leisure, revenue)
     spent, people = food + leisure, len(food)
     amounts = np.stack(
         [revenue + 0 * food, spent, revenue - spent, 0 * food, 0 * food, food, leisure + 0 * food], axis=1
     )
-    return Budgets(
-        VARIABLES, amounts, amounts, 0.75 * amounts, np.full(people, 1000.0), np.ones(people, bool), np.zeros(people)
-    )
+    habits = np.full((people, len(VARIABLES), 2, food.shape[1]), np.nan)
+    habits[:, FOOD] = np.log(np.stack(np.broadcast_arrays(purchases, np.maximum(food, 1) / purchases), axis=1))
+    others = np.full(people, 1000.0), np.ones(people, bool), np.zeros(people), habits
+    return Budgets(VARIABLES, amounts, amounts, 0.75 * amounts, *others)
 
 
 def plain(months, noise=0.1, prior_months=0.0):
@@ -66,13 +67,13 @@ def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
 def test_one_quiet_month_ends_a_rise_for_a_steady_customer_but_not_for_an_erratic_one():
     steady, erratic = [200, 210, 190] * 3, [100, 200, 380] * 3
     found = measure_change(bank([[*past, 700, 210, 700] for past in (steady, erratic)]), plain(12), 0.04)
-    assert is_lasting(found)[:, FOOD].tolist() == [False, True]
+    assert found["is_lasting"][:, FOOD].tolist() == [False, True]
 
 
 def test_a_rise_that_has_just_ended_is_not_lasting():
     erratic = [100, 200, 380] * 3
     found = measure_change(bank([[*erratic, 700, 700, last] for last in (200, 400)]), plain(12), 0.04)
-    assert is_lasting(found)[:, FOOD].tolist() == [False, True]
+    assert found["is_lasting"][:, FOOD].tolist() == [False, True]
 
 
 def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
@@ -104,7 +105,9 @@ def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_i
     reference = fit_baseline(sample)
     found = measure_change(sample, reference, 0.01)
     study = Study("default", Taxonomy(), AnomalySettings(false_warning_budget=budget, negligible_change=0.01))
-    passes = (found["change_z"] > fit_thresholds(sample, reference, study)[found["kind"]]) & is_lasting(found)
+    passes = (found["change_z"] > fit_thresholds(sample, reference, fit_habits(sample), study)[found["kind"]]) & found[
+        "is_lasting"
+    ]
     assert 0.4 * budget < passes[1200:, [1, FOOD, LEISURE]].any(axis=1).mean() < 1.4 * budget
     assert passes[:1200, FOOD].mean() > 0.5
 
@@ -131,3 +134,40 @@ def test_a_week_is_a_one_off_above_the_other_weeks_and_a_size_that_recurs():
     top = np.array([[50, 900, 60, 40, 500], [50, 700, 60, 700, 700], [40, 50, 50, 600, 650], [np.nan, 0, 0, 80, 0]])
     second = np.array([[0] * 5, [0] * 5, [0, 0, 0, 500, 400], [0] * 5])
     assert one_offs(top, second).tolist() == [[0, 810, 0, 0, 410], [0] * 5, [0, 0, 0, 0, 50], [0, 0, 0, 80, 0]]
+
+
+def with_habits(food, purchases):
+    customers = bank(food, purchases=np.array(purchases, float))
+    alone = measure_change(customers, plain(12), 0.04)
+    return alone, weigh_habits(customers, np.full((len(VARIABLES), 2), 0.01), alone)
+
+
+VISITS = [4, 9, 3, 8, 5, 10, 4, 7, 6]
+
+
+def test_dearer_baskets_are_clear_where_the_number_of_visits_hides_them_in_the_total():
+    visits = [*VISITS, 5, 6, 5]
+    alone, weighed = with_habits(np.multiply(visits, [30] * 9 + [90] * 3), visits)
+    # The price has no variance of its own: three months of the prior's 0.01 among eleven, and the least noise.
+    t = np.log(3) / np.sqrt((0.03 / 11 + 0.01) * (1 / 3 + 1 / 9))
+    price = np.sqrt(10.5 * np.log1p(t**2 / 11))
+    assert weighed["change_z"][0, FOOD] == pytest.approx((alone["change_z"][0, FOOD] + price) / 2)
+    assert alone["change_z"][0, FOOD] < 2.8 < 3.5 < weighed["change_z"][0, FOOD]
+
+
+def test_more_visits_are_clear_where_prices_hide_them_in_the_total():
+    prices = np.multiply([*VISITS, 5, 6, 5], 7)
+    alone, weighed = with_habits(prices * (visits := [4] * 9 + [12] * 3), visits)
+    assert alone["change_z"][0, FOOD] < 2.8 < 3.5 < weighed["change_z"][0, FOOD]
+
+
+def test_a_quiet_month_does_not_end_a_dearer_habit_unless_it_is_the_last():
+    prices = [30] * 9 + [90] * 3
+    visits = np.array([[*VISITS, 8, 1, 8], [*VISITS, 8, 8, 1]])
+    alone, weighed = with_habits(visits * prices, visits)
+    assert (alone["is_lasting"][:, FOOD].tolist(), weighed["is_lasting"][:, FOOD].tolist()) == ([0, 0], [1, 0])
+
+
+def test_more_purchases_for_the_same_money_are_no_rise():
+    alone, weighed = with_habits([200, 220, 180] * 3 + [190] * 3, [4] * 9 + [16] * 3)
+    assert weighed["change_z"][0, FOOD] == alone["change_z"][0, FOOD] <= 0

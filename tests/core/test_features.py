@@ -127,9 +127,9 @@ def test_the_mix_and_a_window_of_habits_by_hand(con):
     )
     assert shown(january) == [("a", "daypart", "evening", 1, 100, 10_000), ("a", "kind", "food", 2, 300, 50_000)]
     february = mix(("a", "2025-02-05", -6.39, "food"))
-    both = fingerprints.habits(february, january).run(con)
+    both = fingerprints.habits(february, january)
     assert shown(both)[1] == ("a", "kind", "food", 3, 500, 90_000)
-    assert shown(fingerprints.habits(mix(("b", "2025-03-01", 9, "income")), both, january).run(con)) == shown(february)
+    assert shown(fingerprints.habits(mix(("b", "2025-03-01", 9, "income")), both, january)) == shown(february)
 
 
 def test_fingerprints_follow_the_mix_and_not_the_total(con):
