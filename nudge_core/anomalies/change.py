@@ -11,10 +11,10 @@ import numpy as np
 
 from nudge_core.anomalies import baseline
 from nudge_core.anomalies.baseline import SIGNED, Baseline, centre_and_variance
-from nudge_core.anomalies.habits import HabitNorms, fit_habits, weigh_habits
+from nudge_core.anomalies.habits import HabitNorms, fit_habits, has_habit
 from nudge_core.anomalies.interface import Detector, FitGroup, Judge, Score, Study
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.anomalies.periods import Series, around, clearest_period
+from nudge_core.anomalies.periods import Series, clearest_period
 from nudge_core.features.budget_parts import GAMBLING
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
@@ -29,7 +29,7 @@ REGULAR, CARD, OCCASIONAL = range(3)
 BUDGET_WEIGHTS = (1, 0.6, 0.6)
 
 
-def measure_change(customers: Budgets, reference: Baseline, negligible: float) -> dict[str, Array]:
+def measure_change(customers: Budgets, reference: Baseline, habits: HabitNorms, negligible: float) -> dict[str, Array]:
     """Customers by variables. `change`, `least_change` and `change_z` are positive in the adverse direction.
 
     The evidence is for a change of more than `negligible` of scale, so mere steadiness makes nothing significant.
@@ -49,12 +49,15 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
         "least": least,
         "prior_noise": reference.noise,
         "prior_months": reference.prior_months,
+        "has_habit": has_habit(customers),
         "is_income": customers.among("revenue"),
         "is_signed": customers.among(*SIGNED),
         "is_spending": ~customers.among(*FALLS_ARE_ADVERSE),
         "is_seen_at_once": customers.among(*SEEN_AT_ONCE),
     }
     series = Series(
+        habits=(customers.habits - habits.season).reshape(least.size, *customers.habits.shape[2:]),
+        habit_variance=np.tile(habits.variance, (len(customers), 1)),
         **{name: (sign * each).reshape(least.size, each.shape[-1]) for name, each in monthly.items()},
         **{name: np.broadcast_to(each, least.shape).ravel() for name, each in traits.items()},
     )
@@ -65,12 +68,17 @@ def measure_change(customers: Budgets, reference: Baseline, negligible: float) -
 
 def _on_the_statement(customers: Budgets, period: Array) -> dict[str, Array]:
     """The plain figures of each period, and how far the rest of the budget made up for the change in every month."""
+    is_recent = np.arange(customers.amounts.shape[-1])[::-1] < period[..., None]
+
+    def parts(values: Array) -> tuple[Array, Array]:
+        return np.where(is_recent, np.nan, values), np.where(is_recent, values, np.nan)
+
     shown = customers.amounts.copy()
     shown[:, 0] = customers.routine[:, 0]
-    past, recent = around(shown, period)
+    past, recent = parts(shown)
     is_total = customers.among("expenses", "result")[:, None]
     others = customers["expenses"][:, None] - np.where(is_total, customers["expenses"][:, None], customers.amounts)
-    others_past, others_recent = around(others - shown[:, :1], period)
+    others_past, others_recent = parts(others - shown[:, :1])
     usual, variance = centre_and_variance(baseline.pulled_in(others_past))
     saved = usual - arrays.highest(others_recent)
     return {
@@ -99,13 +107,13 @@ def fit_thresholds(sample: Budgets, reference: Baseline, habits: HabitNorms, stu
     The kinds have thresholds of their own so that erratic purchases don't hide a change in regular ones.
     """
     budget, negligible = study.settings.false_warning_budget, study.settings.negligible_change
-    mirrored = backwards(habits.without_season(sample), reference.season)
+    mirrored = backwards(replace(sample, habits=sample.habits - habits.season), reference.season)
     # Only the active are judged, and to be active is itself to have spent something.
     mirrored = mirrored.take(np.flatnonzero(mirrored.routine[:, :2, -1].sum(axis=1) > 0))
     if not len(mirrored):
         return np.zeros(len(BUDGET_WEIGHTS))
-    found = measure_change(mirrored, replace(reference, season=np.ones_like(reference.season)), negligible)
-    found |= weigh_habits(mirrored, habits.variance, found)
+    flat = replace(reference, season=np.ones_like(reference.season)), replace(habits, season=0 * habits.season)
+    found = measure_change(mirrored, *flat, negligible)
     is_budgeted = ~sample.among(*FALLS_ARE_ADVERSE, "debt", GAMBLING, "fees_taxes", *study.taxonomy.protected)
     scores = np.where(is_budgeted & found["is_lasting"], found["change_z"], 0)
     highest = np.stack([np.where(found["kind"] == kind, scores, 0).max(axis=1) for kind in range(len(BUDGET_WEIGHTS))])
@@ -126,12 +134,11 @@ def _fit(sample: Budgets, study: Study) -> FitGroup:
         latest = arrays.median(peers.amounts[..., -1], 0)
 
         def judge(group: Budgets) -> dict[str, Array]:
-            found = measure_change(group, reference, negligible)
-            found |= weigh_habits(habits.without_season(group), habits.variance, found)
+            found = measure_change(group, reference, habits, negligible)
             return {
                 **_on_the_statement(group, found["period_months"]),
                 "change_threshold": thresholds[found.pop("kind")],
-                **{key: values for key, values in found.items() if key != "is_worse_now"},
+                **found,
                 "peer_latest": np.broadcast_to(latest, group.amounts.shape[:2]),
             }
 

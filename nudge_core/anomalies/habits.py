@@ -4,13 +4,12 @@ A month's total swings with both, and with any one large payment. Each alone is 
 out in one of them where the total leaves it in doubt.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core.anomalies.baseline import MIN_PAST_MONTHS, MIN_PEERS, PLAIN_PERIOD, before_lately, centre_and_variance
+from nudge_core.anomalies.baseline import MIN_PAST_MONTHS, MIN_PEERS, before_lately, centre_and_variance
 from nudge_core.anomalies.peers import Budgets
-from nudge_core.anomalies.periods import PERIODS, around, as_normal
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 
@@ -26,18 +25,15 @@ class HabitNorms:
     season: Array
     variance: Array
 
-    def without_season(self, customers: Budgets) -> Budgets:
-        return replace(customers, habits=customers.habits - self.season)
 
-
-def _has_habit(customers: Budgets) -> Array:
+def has_habit(customers: Budgets) -> Array:
     """They bought in it in every month that we know of."""
     months = arrays.present(customers.habits[:, :, 0])
     return (months > MIN_PAST_MONTHS) & (months >= arrays.present(customers.routine))
 
 
 def fit_habits(peers: Budgets) -> HabitNorms:
-    habits = np.where(_has_habit(peers)[..., None, None], peers.habits, np.nan)
+    habits = np.where(has_habit(peers)[..., None, None], peers.habits, np.nan)
     swings = habits - arrays.mean(habits)[..., None]
     season = np.where(arrays.present(swings, 0) >= MIN_PEERS, arrays.median(swings, 0), 0)
     centre, variance = centre_and_variance(before_lately(habits - season))
@@ -45,24 +41,14 @@ def fit_habits(peers: Budgets) -> HabitNorms:
     return HabitNorms(season, np.exp(np.nan_to_num(arrays.mean(spreads, 0))))
 
 
-def weigh_habits(customers: Budgets, prior_variance: Array, found: dict[str, Array]) -> dict[str, Array]:
-    """`change_z` and `is_lasting` anew, for what was `found` in the totals. The habits are without their season.
+def weigh_habits(past: Array, recent: Array, prior_variance: Array) -> tuple[Array, Array, Array]:
+    """Of rows with the two measures: their t-statistics, the degrees of freedom, and whether one is at a new level.
 
-    A rise has the mean of the total's score and the two measures' joint one, where that is higher. A quiet month
-    doesn't end it if one measure is high in every month, and the last month's total is still above the usual.
+    That is, above its ordinary swing in each recent month, and on average above every earlier one.
     """
-    at = np.nonzero(_has_habit(customers) & (found["change_z"] > 0))
-    months, own_z = found["period_months"][at][:, None], found["change_z"][at]
-    past, recent = around(customers.habits[at].astype(float), months)
     (centre, variance), past_months, level = centre_and_variance(past), arrays.present(past), arrays.mean(recent)
     own = np.maximum(past_months - 1, 0)
-    noise = np.sqrt((own * variance + PRIOR_MONTHS * prior_variance[at[1]]) / (own + PRIOR_MONTHS) + LEAST_NOISE**2)
-    error = noise * np.sqrt(1 / months + arrays.ratio(1, past_months))
-    t = np.interp(months, list(PERIODS), list(PERIODS.values())) * (level - centre) / error
-    joint = np.hypot(*np.fmax(as_normal(t, own + PRIOR_MONTHS), 0).T)
-    is_high = (-arrays.highest(-recent) > centre + noise) & (level > arrays.highest(past)) & (months >= PLAIN_PERIOD)
-
-    change_z, is_lasting = found["change_z"].copy(), found["is_lasting"].copy()
-    change_z[at] = np.maximum(own_z, (own_z + joint) / 2)
-    is_lasting[at] |= is_high.any(axis=1) & found["is_worse_now"][at]
-    return {"change_z": change_z, "is_lasting": is_lasting}
+    noise = np.sqrt((own * variance + PRIOR_MONTHS * prior_variance) / (own + PRIOR_MONTHS) + LEAST_NOISE**2)
+    t = (level - centre) / (noise * np.sqrt(1 / recent.shape[-1] + arrays.ratio(1, past_months)))
+    is_new = (-arrays.highest(-recent) > centre + noise) & (level > arrays.highest(past))
+    return t, own + PRIOR_MONTHS, is_new.any(axis=1)

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, PLAIN_PERIOD, centre_and_variance, logs, pulled_in
+from nudge_core.anomalies.habits import weigh_habits
 from nudge_core.anomalies.peers import CUSHION
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -18,7 +19,7 @@ MIN_LASTING_SHARE = 1 / 4
 
 @dataclass(frozen=True)
 class Series:
-    """A row for each customer and variable, signed so that more is worse. The first four have a column for each month.
+    """A row for each customer and variable, signed so that more is worse. The first five end in an axis of months.
 
     `adjusted` and `least`, the negligible change, are fractions of `scale`. `steady` is on the scale that is judged.
     """
@@ -27,6 +28,9 @@ class Series:
     steady: Array
     amounts: Array
     spread: Array
+    habits: Array
+    habit_variance: Array
+    has_habit: Array
     scale: Array
     least: Array
     prior_noise: Array
@@ -47,18 +51,12 @@ def _months(values: Array) -> Array:
 
 def _split(values: Array, period: int) -> tuple[Array, Array]:
     """The months before the last `period`, and those. Both are padded with NaN in a short window."""
-    padding = np.full((len(values), max(period + 1 - values.shape[1], 0)), np.nan)
-    padded = np.hstack([padding, values]) if padding.shape[1] else values
-    return padded[:, :-period], padded[:, -period:]
+    padding = np.full((*values.shape[:-1], max(period + 1 - values.shape[-1], 0)), np.nan)
+    padded = np.concatenate([padding, values], axis=-1) if padding.shape[-1] else values
+    return padded[..., :-period], padded[..., -period:]
 
 
-def around(values: Array, period: Array) -> tuple[Array, Array]:
-    """As `_split`, where each row has a period of its own: twice all months, with the others as NaN."""
-    is_recent = np.arange(values.shape[-1])[::-1] < period[..., None]
-    return np.where(is_recent, np.nan, values), np.where(is_recent, values, np.nan)
-
-
-def as_normal(t: Array, freedom: Array) -> Array:
+def _as_normal(t: Array, freedom: Array) -> Array:
     """The normal score that is as rare as Student's t (Wallace's approximation)."""
     return np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom))
 
@@ -101,7 +99,7 @@ def _established(past: Array, is_income: Array) -> Array:
 
 
 def _could_be_new(adjusted: Array, period: int) -> Array:
-    """A quick test that all which pass an established level pass too, and few others."""
+    """A quick test that every series which is past an established level passes, and few others."""
     past, recent = _split(adjusted, period)
     mean, as_bad, is_any_better = arrays.mean(recent), np.zeros(len(past), np.int8), np.zeros(len(past), bool)
     for month in _months(past):
@@ -118,6 +116,18 @@ def _is_spread(series: Series, period: int) -> Array:
         return recent - arrays.median(past)[:, None]
 
     return series.is_income | (rise(series.spread) >= MIN_SPREAD_SHARE * rise(series.amounts)).all(axis=1)
+
+
+def _add_habits(found: dict[str, Array], series: Series, period: int, is_worse_now: Array) -> None:
+    """A rise gets the mean of the total's score and the joint one of purchases and prices, where that is higher.
+
+    A quiet month doesn't end it if one of those is at a new level, and the last month's total is still above the usual.
+    """
+    rows = np.flatnonzero(series.has_habit & (found["change_z"] > 0))
+    t, freedom, is_new = weigh_habits(*_split(series.habits[rows], period), series.habit_variance[rows])
+    own, joint = found["change_z"][rows], np.hypot(*np.fmax(_as_normal(PERIODS[period] * t, freedom), 0).T)
+    found["change_z"][rows] = np.maximum(own, (own + joint) / 2)
+    found["is_lasting"][rows] |= is_new & is_worse_now[rows] & (period >= PLAIN_PERIOD)
 
 
 def _over(series: Series, period: int) -> dict[str, Array]:
@@ -140,7 +150,7 @@ def _over(series: Series, period: int) -> dict[str, Array]:
     # Each month has a good part of the change, but for an ordinary dip in the middle, and that part is new.
     ends = np.minimum(recent[:, 0], recent[:, -1]) - typical
     sure = np.minimum(np.minimum(least + swing, ends), arrays.mean(recent) - _established(past, series.is_income))
-    return {
+    found = {
         "period_months": np.full(len(past), period),
         "past_months": past_months,
         "noise": noise,
@@ -149,18 +159,24 @@ def _over(series: Series, period: int) -> dict[str, Array]:
         "least_change": scale * least,
         "swing": scale * swing,
         "is_lasting": sure > np.maximum(MIN_LASTING_SHARE * change, 0),
-        "is_worse_now": recent[:, -1] > typical,
-        "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(as_normal(t, freedom)), 0),
+        "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
     }
+    _add_habits(found, series, period, is_worse_now=recent[:, -1] > typical)
+    return found
 
 
 def clearest_period(series: Series) -> dict[str, Array]:
     """The figures of the clearest period in which every month is worse; where none stands out, of the plain one."""
-    best, clearest = _over(series, PLAIN_PERIOD), np.ones(len(series.scale))
-    for period in PERIODS:
+
+    def clearness(found: dict[str, Array]) -> Array:
+        return np.where(found["is_lasting"] & (found["past_months"] >= found["period_months"]), found["change_z"], 0)
+
+    best = _over(series, PLAIN_PERIOD)
+    clearest = np.maximum(clearness(best), 1)
+    for period in (period for period in PERIODS if period != PLAIN_PERIOD):
         rows = np.flatnonzero((series.is_seen_at_once | (period > 1)) & _could_be_new(series.adjusted, period))
         found = _over(tried := series.take(rows), period)
-        is_clearer = (found["change_z"] > clearest[rows]) & found["is_lasting"] & (found["past_months"] >= period)
+        is_clearer = clearness(found) > clearest[rows]
         if period < PLAIN_PERIOD:
             is_clearer &= _is_spread(tried, period)
         for key, values in found.items():

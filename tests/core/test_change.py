@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 from nudge_core.anomalies.baseline import CUSHION, Baseline, fit_baseline, seasonal_index
 from nudge_core.anomalies.change import backwards, fit_thresholds, measure_change
-from nudge_core.anomalies.habits import fit_habits, weigh_habits
+from nudge_core.anomalies.habits import HabitNorms, fit_habits
 from nudge_core.anomalies.interface import AnomalySettings, Study
 from nudge_core.anomalies.level import fit_level, measure_level
 from nudge_core.anomalies.peers import Budgets
@@ -38,9 +38,14 @@ def plain(months, noise=0.1, prior_months=0.0):
     return Baseline(np.ones((len(VARIABLES), months)), 0 * each, noise * each, prior_months * each + 1e-9)
 
 
+def measured(customers, reference, negligible):
+    habits = HabitNorms(np.zeros(customers.habits.shape[1:]), np.full((len(VARIABLES), 2), 0.01))
+    return measure_change(customers, reference, habits, negligible)
+
+
 def test_without_a_prior_the_evidence_is_students_t():
     past, recent = np.array([180, 200, 220, 190, 210, 200]), np.array([260, 260, 260])
-    found = measure_change(bank([*past, *recent]), plain(9), negligible=0)
+    found = measured(bank([*past, *recent]), plain(9), negligible=0)
     before, after = np.log(past / 1000 + CUSHION), np.log(recent / 1000 + CUSHION)
     t = (after.mean() - before.mean()) / (before.std(ddof=1) * np.sqrt(1 / 3 + 1 / 6))
     assert found["change_z"][0, FOOD] == pytest.approx(stats.norm.isf(stats.t.sf(t, 5)), abs=0.05)
@@ -50,7 +55,7 @@ def test_without_a_prior_the_evidence_is_students_t():
 
 def test_the_peers_noise_counts_for_its_months():
     # Five degrees of freedom with no variance, and five with 0.2 squared.
-    found = measure_change(bank([200] * 6 + [400] * 3), plain(9, noise=0.2, prior_months=5), negligible=0)
+    found = measured(bank([200] * 6 + [400] * 3), plain(9, noise=0.2, prior_months=5), negligible=0)
     assert found["noise"][0, FOOD] == pytest.approx(0.2 / np.sqrt(2))
 
 
@@ -58,7 +63,7 @@ def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
     steady, erratic = [200, 210, 190] * 3, [60, 200, 450, 90, 200, 320, 110, 200, 300]
 
     def evidence(past, months):
-        return measure_change(bank(past + [400] * months), plain(9 + months), 0.04)["change_z"][0, FOOD]
+        return measured(bank(past + [400] * months), plain(9 + months), 0.04)["change_z"][0, FOOD]
 
     assert evidence(steady, 1) < 2 < evidence(steady, 2) < evidence(steady, 3)
     assert evidence(erratic, 2) < evidence(erratic, 5) < 2
@@ -66,18 +71,18 @@ def test_a_clear_change_shows_in_its_second_month_and_a_noisy_one_waits():
 
 def test_one_quiet_month_ends_a_rise_for_a_steady_customer_but_not_for_an_erratic_one():
     steady, erratic = [200, 210, 190] * 3, [100, 200, 380] * 3
-    found = measure_change(bank([[*past, 700, 210, 700] for past in (steady, erratic)]), plain(12), 0.04)
+    found = measured(bank([[*past, 700, 210, 700] for past in (steady, erratic)]), plain(12), 0.04)
     assert found["is_lasting"][:, FOOD].tolist() == [False, True]
 
 
 def test_a_rise_that_has_just_ended_is_not_lasting():
     erratic = [100, 200, 380] * 3
-    found = measure_change(bank([[*erratic, 700, 700, last] for last in (200, 400)]), plain(12), 0.04)
+    found = measured(bank([[*erratic, 700, 700, last] for last in (200, 400)]), plain(12), 0.04)
     assert found["is_lasting"][:, FOOD].tolist() == [False, True]
 
 
 def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
-    found = measure_change(bank([200] * 6 + [235] * 3, revenue=np.array([1000] * 8 + [700])), plain(9), 0.04)
+    found = measured(bank([200] * 6 + [235] * 3, revenue=np.array([1000] * 8 + [700])), plain(9), 0.04)
     assert (found["period_months"][0, REVENUE], found["change"][0, REVENUE]) == (1, pytest.approx(300))
     assert found["change_z"][0, REVENUE] > 2.2
     assert found["change_z"][0, FOOD] == 0
@@ -86,7 +91,7 @@ def test_a_cut_in_pay_shows_at_once_and_a_negligible_change_never():
 def test_the_season_is_the_peers_and_is_no_change():
     peers = bank(np.outer(np.linspace(100, 300, 20), [1] * 7 + [2, 2]))
     assert seasonal_index(peers)[FOOD].tolist() == [1] * 7 + [2, 2]
-    assert measure_change(peers, fit_baseline(peers), 0)["change_z"][:, FOOD] == pytest.approx(0, abs=1e-6)
+    assert measured(peers, fit_baseline(peers), 0)["change_z"][:, FOOD] == pytest.approx(0, abs=1e-6)
 
 
 def test_only_a_customers_own_months_are_reversed():
@@ -103,7 +108,7 @@ def test_the_budget_holds_for_wandering_heavy_tailed_spending_however_many_are_i
     food[:1200, -3:] *= 3
     sample = bank(food, leisure)
     reference = fit_baseline(sample)
-    found = measure_change(sample, reference, 0.01)
+    found = measured(sample, reference, 0.01)
     study = Study("default", Taxonomy(), AnomalySettings(false_warning_budget=budget, negligible_change=0.01))
     passes = (found["change_z"] > fit_thresholds(sample, reference, fit_habits(sample), study)[found["kind"]]) & found[
         "is_lasting"
@@ -137,9 +142,7 @@ def test_a_week_is_a_one_off_above_the_other_weeks_and_a_size_that_recurs():
 
 
 def with_habits(food, purchases):
-    customers = bank(food, purchases=np.array(purchases, float))
-    alone = measure_change(customers, plain(12), 0.04)
-    return alone, weigh_habits(customers, np.full((len(VARIABLES), 2), 0.01), alone)
+    return (measured(bank(food, purchases=np.array(each, float)), plain(12), 0.04) for each in (np.nan, purchases))
 
 
 VISITS = [4, 9, 3, 8, 5, 10, 4, 7, 6]
