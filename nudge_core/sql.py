@@ -102,6 +102,12 @@ def query_row(con: Connection, text: str, /, **tables: Table) -> dict[str, Any]:
     return query(con, text, **tables).to_pylist()[0]
 
 
+def narrowed(table: pa.Table) -> pa.Table:
+    """With sums as DECIMAL(18), which is several times as quick to store and to read as the 38 digits that they get."""
+    kinds = [pa.decimal128(18, f.type.scale) if pa.types.is_decimal(f.type) else f.type for f in table.schema]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
+
+
 def shared_keys(con: Connection, text: str, /, **tables: Table) -> pa.Table:
     """Each `key` that a query of one number gives more than once. Sorting finds them faster than grouping."""
     keys = np.sort(query(con, text, **tables).column(0).to_numpy())

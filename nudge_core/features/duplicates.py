@@ -25,7 +25,7 @@ TOTAL_REPEATS = """
 NO_REPEATS = "SELECT '' AS customer_id, '' AS merchant, current_date AS last_repeat LIMIT 0"
 
 
-def _equal_charges(con: sql.Connection, charges: pa.Table, month: date) -> pa.Table:
+def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.Table:
     """One row for each run of equal charges that ends in the month, with no more than a night between two."""
     key = "hash(customer_id, merchant, abs(amount))"
     return sql.query(
@@ -67,18 +67,18 @@ def find_repeats(
     con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date, taxonomy: Taxonomy
 ) -> dict[str, pa.Table]:
     """`repeated_charges`, each merchant's habit in `merchant_repeats`, and the CARRIED tables, as in `earlier`."""
-    own = sql.query(
-        con,
-        f"""SELECT customer_id, merchant, "timestamp" AS moment, amount, category, subcategory, mcc, order_id,
-                is_instalment
-            FROM transactions WHERE merchant NOTNULL AND amount <> 0 AND NOT is_reversed
-                AND category IN {sql.literals(taxonomy.spending)}""",
-        transactions=transactions,
-    )
-    charges = own
-    if earlier:
-        closing = sql.query(con, "FROM closing", closing=earlier["closing_charges"])
-        charges = pa.concat_tables([own, closing], promote_options="permissive")
+    text = f"""SELECT customer_id, merchant, "timestamp" AS moment, amount, category, subcategory, mcc, order_id,
+            is_instalment
+        FROM transactions WHERE merchant NOTNULL AND amount <> 0 AND NOT is_reversed
+            AND category IN {sql.literals(taxonomy.spending)} {"UNION ALL FROM closing" if earlier else ""}"""
+    with sql.bound(con, transactions=transactions, **({"closing": earlier["closing_charges"]} if earlier else {})):
+        # Each query reads a few columns of these, which is quicker than holding them all.
+        return _repeats_among(con, con.sql(text), earlier, month)
+
+
+def _repeats_among(
+    con: sql.Connection, charges: sql.Table, earlier: Mapping[str, sql.Table], month: date
+) -> dict[str, pa.Table]:
     tables = {
         "charges": charges,
         "repeats": _equal_charges(con, charges, month),

@@ -26,15 +26,10 @@ BY_THE_WEEK = {"weekly": 1, "fortnightly": 2, "four_weekly": 4}
 
 def income_payments(con: sql.Connection, transactions: sql.Table) -> pa.Table:
     """One row for each customer, payer and day of a month."""
-    return sql.query(
-        con,
-        """
-        SELECT customer_id, coalesce(merchant, '') AS payer, "timestamp"::DATE AS day, sum(amount) AS amount,
+    text = """SELECT customer_id, coalesce(merchant, '') AS payer, "timestamp"::DATE AS day, sum(amount) AS amount,
             min(subcategory) AS subcategory, min(coalesce(account_id, feed)) AS account_id
-        FROM transactions WHERE category = 'income' GROUP BY ALL
-        """,
-        transactions=transactions,
-    )
+        FROM transactions WHERE category = 'income' GROUP BY ALL"""
+    return sql.narrowed(sql.query(con, text, transactions=transactions))
 
 
 def _cadences(streams: pa.Table) -> pa.Array:
@@ -122,5 +117,5 @@ def income_streams(con: sql.Connection, payments: sql.Table, months: Sequence[da
     """
     return {
         "income_streams": sql.query(con, streams, paydays=paydays),
-        "paced_income": sql.query(con, paced, paydays=paydays, payments=payments),
+        "paced_income": sql.narrowed(sql.query(con, paced, paydays=paydays, payments=payments)),
     }

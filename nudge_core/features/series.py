@@ -32,7 +32,7 @@ def monthly_series(con: sql.Connection, ledger: sql.Table, taxonomy: Taxonomy) -
         f"coalesce({positive(members)} / nullif({positive(taxonomy.spending)}, 0), 0) AS {share}"
         for share, members in taxonomy.shares.items()
     )
-    return sql.query(
+    series = sql.query(
         con,
         f"""
         WITH totals AS (
@@ -47,6 +47,7 @@ def monthly_series(con: sql.Connection, ledger: sql.Table, taxonomy: Taxonomy) -
         """,
         ledger=ledger,
     )
+    return sql.narrowed(series)
 
 
 @dataclass(frozen=True)
