@@ -89,7 +89,7 @@ def _habits(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy) -> Array
     for (count, size), variable in zip(habits, variables, strict=True):
         if own := members.get(variable):
             purchases, sizes = (sum(panel[f"{c}_{part}"] for c in own) for part in ("purchases", "log_amount_sum"))
-            purchases[purchases == 0] = np.nan
+            purchases = np.where(purchases == 0, np.nan, purchases)
             count[:], size[:] = np.log(purchases), sizes / purchases / 100
     return habits.transpose(2, 0, 1, 3)
 

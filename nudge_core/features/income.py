@@ -40,8 +40,8 @@ def _cadences(streams: pa.Table) -> pa.Array:
 
     def follow(low: int, high: int) -> Array:
         follows = moment[np.searchsorted(moment, moment - high)] <= moment - low
-        shares = arrays.ratio(*(np.bincount(stream, each, len(streams)) for each in (follows, day >= low)))
-        return shares >= MIN_PUNCTUAL_SHARE
+        did, could = (np.bincount(stream, each, len(streams)) for each in (follows, day >= low))
+        return arrays.ratio(did, could) >= MIN_PUNCTUAL_SHARE
 
     # Pay by the week keeps its weekday. Pay by the month moves with weekends and the months' lengths.
     by_month = follow(26, 35)

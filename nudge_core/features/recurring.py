@@ -109,11 +109,18 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
     )
 
 
+def follow_payments(
+    con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date
+) -> dict[str, pa.Table]:
+    """The month's runs, and those that are confirmed. `earlier` has last month's CARRIED tables, or none at first."""
+    history = runs.follow_runs(con, transactions, earlier, month)
+    confirmed = recurring_payments(con, history, earlier.get("recurring_payments"), month)
+    return {"recurring_payments": confirmed, "merchant_history": history}
+
+
 def follow_month(
     con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date, taxonomy: Taxonomy
 ) -> dict[str, pa.Table]:
-    """The month's tables of payments that repeat. `earlier` has last month's CARRIED ones, or nothing in the first."""
-    history = runs.follow_runs(con, transactions, earlier, month)
-    confirmed = recurring_payments(con, history, earlier.get("recurring_payments"), month)
+    """With the charges that were made twice."""
     repeats = duplicates.find_repeats(con, transactions, earlier, month, taxonomy)
-    return {"recurring_payments": confirmed, "merchant_history": history, **repeats}
+    return follow_payments(con, transactions, earlier, month) | repeats

@@ -57,13 +57,10 @@ def panel_needs(config: Config) -> list[Need]:
 
 def _monthly_ledger(draft: Draft) -> None:
     config = draft.config
-
-    def add_up(shard: Reader) -> Tables:
-        entries = entries_of(shard, config)
-        parts = budget_parts(shard.con, entries, config.taxonomy)
-        return ledger.add_up_month(shard.con, entries, purchases_of(shard, config)) | parts
-
-    draft.save_shards(add_up)
+    draft.save_shards(
+        lambda s: ledger.add_up_month(s.con, entries_of(s, config), purchases_of(s, config)),
+        lambda s: budget_parts(s.con, entries_of(s, config), config.taxonomy),
+    )
 
 
 def _series(draft: Draft) -> Facts:

@@ -1,10 +1,11 @@
 """Payments and income that repeat."""
 
+from nudge_core import sql
 from nudge_core.features import duplicates, income, recurring
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
-from nudge_dagster.pipeline.draft import Draft, Tables
+from nudge_dagster.pipeline.draft import Draft
 from nudge_dagster.pipeline.reader import Reader
 
 ROWS = "enriched_transactions"
@@ -13,11 +14,13 @@ ROWS = "enriched_transactions"
 def _recurring_payments(draft: Draft) -> Facts:
     month, taxonomy = draft.month, draft.config.taxonomy
 
-    def follow(shard: Reader) -> Tables:
-        earlier = {table: shard.table(table, 1) for table in recurring.CARRIED if shard.has(table, 1)}
-        return recurring.follow_month(shard.con, shard.table(ROWS), earlier, month, taxonomy)
+    def earlier(shard: Reader) -> dict[str, sql.Table]:
+        return {table: shard.table(table, 1) for table in recurring.CARRIED if shard.has(table, 1)}
 
-    draft.save_shards(follow)
+    draft.save_shards(
+        lambda s: recurring.follow_payments(s.con, s.table(ROWS), earlier(s), month),
+        lambda s: duplicates.find_repeats(s.con, s.table(ROWS), earlier(s), month, taxonomy),
+    )
     draft.combine("merchant_repeats", duplicates.TOTAL_REPEATS)
     counts = "count(*) FILTER (is_subscription), count(*) FILTER (is_new)"
     subscriptions, new = draft.everyone.table("recurring_payments").aggregate(counts).fetchall()[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 from nudge_core import sql
 from nudge_core.months import month_range, shift
 from nudge_core.numeric.arrays import Model
-from nudge_core.numeric.threads import in_threads
+from nudge_core.numeric.threads import blocks, in_threads
 from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.pipeline.workspace import Workspace
-from nudge_dagster.storage.arrow import ArrowWriter
+from nudge_dagster.storage.arrow import ROW_GROUP, ArrowWriter
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import parquet_scan, share, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
@@ -28,8 +28,16 @@ from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, Facts, Sto
 
 # A list is of Parquet files that hold the table already, with its `month`.
 Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
+type MakeTables = Callable[[Reader], Tables]
 PLOT = ".plot"
+ROWS_PER_FILE = 4 * ROW_GROUP  # Arrow writes a file on one core
 SHARDS_AT_A_TIME = 2  # much of the work on one uses a single core, and each takes its own memory
+
+
+def _parts(table: sql.Table | sql.Query | list[Path]) -> Sequence[sql.Table | sql.Query | Path]:
+    if isinstance(table, pa.Table):
+        return [table[rows] for rows in blocks(len(table), ROWS_PER_FILE)]
+    return table if isinstance(table, list) else [table]
 
 
 def _write(reader: Reader, tables: Tables, buckets: tuple[int, int] | None) -> list[StoredFile]:
@@ -50,12 +58,16 @@ def _write(reader: Reader, tables: Tables, buckets: tuple[int, int] | None) -> l
         return StoredFile.of(name, path, rows, buckets)
 
     one_query = Lock()  # they share a connection
-    listed = {name: table if isinstance(table, list) else [table] for name, table in tables.items()}
-    return in_threads(store, [(name, part) for name, parts in listed.items() for part in parts])
+    return in_threads(store, [(name, part) for name, table in tables.items() for part in _parts(table)])
 
 
-def _save_shard(make: Callable[[Reader], Tables], shard: Reader) -> list[StoredFile]:
-    return _write(shard, make(shard), shard.buckets)
+def _save_shard(makers: Sequence[MakeTables], shard: Reader) -> list[StoredFile]:
+    def save(make: MakeTables) -> list[StoredFile]:
+        with sql.cursor(shard.con) as con:
+            return _write(own := replace(shard, con=con), make(own), shard.buckets)
+
+    # A lone shard leaves cores idle.
+    return [file for files in in_threads(save, makers, len(makers) if shard.is_unsharded else 1) for file in files]
 
 
 @dataclass(frozen=True)
@@ -145,9 +157,9 @@ class Draft:
 
         return in_threads(alone, self.shards, SHARDS_AT_A_TIME)
 
-    def save_shards(self, make: Callable[[Reader], Tables]) -> None:
-        """Save tables that have a `customer_id`, a file for each shard."""
-        self._keep([file for files in self.each_shard(partial(_save_shard, make)) for file in files])
+    def save_shards(self, *makers: MakeTables) -> None:
+        """Save tables that have a `customer_id`, by shard. Several `makers` may be at work on a shard at once."""
+        self._keep([file for files in self.each_shard(partial(_save_shard, makers)) for file in files])
 
     def combine(self, table: str, text: str) -> None:
         """Replace what the shards saved as `table`, which isn't by customer, with a query over all their rows."""

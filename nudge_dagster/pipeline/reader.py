@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import duckdb
@@ -108,9 +109,11 @@ class Reader:
 
     def cached[T](self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
-        if (key, self.buckets) not in self.cache:
-            self.cache[key, self.buckets] = make()
-        return self.cache[key, self.buckets]
+        # Of two threads that ask at once, the second waits. Each key has its own lock, as `make` may ask for another.
+        with self.cache.setdefault((Lock, key, self.buckets), Lock()):
+            if (key, self.buckets) not in self.cache:
+                self.cache[key, self.buckets] = make()
+            return self.cache[key, self.buckets]
 
     def forget(self, key: object) -> None:
         self.cache.pop((key, self.buckets), None)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nudge_core.numeric.coded import Coded
@@ -39,6 +40,16 @@ def _is_whole(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.precision <= 18 and kind.scale <= 2)
 
 
+def _without_unused(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """A dictionary is written whole, and erasure would never find an id that is in it but in no row."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    whole = column.combine_chunks()
+    # A short dictionary is usually all in use within the first rows.
+    is_used = any(pc.count_distinct(rows.indices).as_py() == len(whole.dictionary) for rows in (whole[:10_000], whole))
+    return whole if is_used else Coded.of(pa.chunked_array([whole])).compact().to_arrow()
+
+
 class ArrowWriter(pq.ParquetWriter):
     """Several times as fast as passing a table through DuckDB, which would encode its text afresh."""
 
@@ -58,6 +69,4 @@ class ArrowWriter(pq.ParquetWriter):
         )
 
     def write_rows(self, table: pa.Table) -> None:
-        # A dictionary is written whole, and erasure would never find an id that is in it but in no row.
-        columns = [Coded.of(c).compact().to_arrow() if pa.types.is_dictionary(c.type) else c for c in table.columns]
-        self.write_table(pa.table(columns, schema=self.schema), ROW_GROUP)
+        self.write_table(pa.table(list(map(_without_unused, table.columns)), schema=self.schema), ROW_GROUP)
