@@ -49,6 +49,8 @@ def weigh_habits(past: Array, recent: Array, prior_variance: Array) -> tuple[Arr
     (centre, variance), past_months, level = centre_and_variance(past), arrays.present(past), arrays.mean(recent)
     own = np.maximum(past_months - 1, 0)
     noise = np.sqrt((own * variance + PRIOR_MONTHS * prior_variance) / (own + PRIOR_MONTHS) + LEAST_NOISE**2)
-    t = (level - centre) / (noise * np.sqrt(1 / recent.shape[-1] + arrays.ratio(1, past_months)))
-    is_new = (-arrays.highest(-recent) > centre + noise) & (level > arrays.highest(past))
-    return t, own + PRIOR_MONTHS, is_new.any(axis=1)
+    rise, error = level - centre, noise * np.sqrt(1 / recent.shape[-1] + arrays.ratio(1, past_months))
+    # One monthly shop in place of four, or daily fares in place of a pass, is the same spending.
+    offset = np.minimum(rise + error, 0)[:, ::-1]
+    is_new = (-arrays.highest(-recent) + offset > centre + noise) & (level > arrays.highest(past))
+    return (rise + offset) / error, own + PRIOR_MONTHS, is_new.any(axis=1)

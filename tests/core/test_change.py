@@ -174,3 +174,8 @@ def test_a_quiet_month_does_not_end_a_dearer_habit_unless_it_is_the_last():
 def test_more_purchases_for_the_same_money_are_no_rise():
     alone, weighed = with_habits([200, 220, 180] * 3 + [190] * 3, [4] * 9 + [16] * 3)
     assert weighed["change_z"][0, FOOD] == alone["change_z"][0, FOOD] <= 0
+
+
+def test_one_big_shop_in_place_of_many_adds_little_to_a_small_rise():
+    alone, weighed = with_habits([200, 260, 150] * 3 + [260] * 3, [12] * 9 + [1] * 3)
+    assert 0 < alone["change_z"][0, FOOD] <= weighed["change_z"][0, FOOD] < 1.8
