@@ -10,6 +10,7 @@ from nudge_core import sql
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import RuleSet, judge_by_group
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
+from nudge_core.anomalies.periods import PERIODS
 from nudge_core.anomalies.situation import describe_situation, name_missed_pay, rise_lately
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -49,7 +50,9 @@ def weigh_evidence(
         # It sees a slow climb, which inflates the noise that `change_z` divides by.
         "trend_t": arrays.slope_t(own.amounts),
     }
-    found["offset_by"] += rise_lately(customers.panel["reimbursed"])[:, None]
+    for months in PERIODS:
+        reimbursed = rise_lately(customers.panel["reimbursed"], months)[:, None]
+        found["offset_by"] += reimbursed * (found["period_months"] == months)
     found["peer_bank_charges"] = np.full(len(own), norms.bank_charges)
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}

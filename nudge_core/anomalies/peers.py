@@ -36,9 +36,9 @@ class Budgets:
     """Customers by variables by months: the five amounts, spending by category, and by default gambling.
 
     `amounts` are as the statement has them. `routine` is what a warning may rest on: paced income, and spending
-    without one-offs or anything protected. `spread` is that without each month's heaviest week. `scale` is what an
-    amount is material against: mean income, or mean spending where there is no income. `habits` has two rows
-    of months for each variable: the logarithm of the number of routine purchases, and the mean one of their prices.
+    without one-offs or anything protected. `spread` is that at the pace of each month's quieter half. `scale` is what
+    an amount is material against: mean income, or mean spending where there is no income. `habits` has two rows of
+    months for each variable: the logarithm of the number of routine purchases, and the mean one of their prices.
     """
 
     variables: tuple[str, ...]

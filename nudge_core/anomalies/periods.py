@@ -109,7 +109,7 @@ def _could_be_new(adjusted: Array, period: int) -> Array:
 
 
 def _is_spread(series: Series, period: int) -> Array:
-    """A repair paid in two parts, or a trip over a month's end, is in one week of a month. A habit is in all."""
+    """A sofa paid in two parts, or a trip over a month's end, is in one half of each month. A habit is in both."""
 
     def rise(values: Array) -> Array:
         past, recent = _split(values, period)

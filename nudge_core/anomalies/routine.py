@@ -66,13 +66,17 @@ def _habit_of_travel(travel: Array) -> Array:
     return travel * is_habit[:, None]
 
 
-def _routine(
-    panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, less: Callable[[Array, Array], Array]
-) -> Array:
-    """`less` gives what to leave out of a month, from its two heaviest weeks."""
-    own = {variable: panel[f"{variable}_routine"] for variable in routine_variables(taxonomy)}
-    for variable in own.keys() - {"debt"}:  # a loan's one payment a month is no one-off
-        own[variable] = own[variable] - less(panel[f"{variable}_top_week"], panel[f"{variable}_next_week"])
+def _without_one_offs(panel: Panel, variable: str) -> Array:
+    return panel[f"{variable}_routine"] - one_offs(panel[f"{variable}_top_week"], panel[f"{variable}_next_week"])
+
+
+def _at_its_quieter_pace(panel: Panel, variable: str) -> Array:
+    return 2 * panel[f"{variable}_quiet_half"]
+
+
+def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, spent: Callable[[Panel, str], Array]) -> Array:
+    """`spent` gives what counts of a variable's routine spending. A loan's one payment a month always does."""
+    own = {v: panel["debt_routine"] if v == "debt" else spent(panel, v) for v in routine_variables(taxonomy)}
     for variable in own.keys() & {"leisure", "card_expenses"}:
         own[variable] = own[variable] + _habit_of_travel(panel[f"{variable}_travel"])
     revenue, expenses = panel["paced_income"], np.sum([own[c] for c in taxonomy.spending if c in own], axis=0)
@@ -121,7 +125,7 @@ def budgets(panel: Panel, taxonomy: Taxonomy, joined_later: Array | None) -> Bud
     """`joined_later` says who began after the data did. None keeps every month and only the paper's variables."""
     variables = (*AMOUNTS, *taxonomy.spending, *(() if joined_later is None else (GAMBLING,)))
     amounts = np.stack([panel[f"{v}_spent" if v in taxonomy.spending else v] for v in variables], axis=1)
-    routine, spread = (_routine(panel, variables, taxonomy, less) for less in (one_offs, lambda top, _: top))
+    routine, spread = (_routine(panel, variables, taxonomy, how) for how in (_without_one_offs, _at_its_quieter_pace))
     habits = _habits(panel, variables, taxonomy)
     if joined_later is not None:
         unusable = _unusable(panel, joined_later)[:, None]

@@ -20,10 +20,10 @@ MIN_TOP_UP = 0.6
 MIN_UNPAID_SHARE = 0.1
 
 
-def rise_lately(values: Array) -> Array:
+def rise_lately(values: Array, months: int = RECENT_MONTHS) -> Array:
     """How far the mean of the last months is above the typical month before them."""
-    usual = arrays.median(values[:, :-RECENT_MONTHS] if values.shape[1] > RECENT_MONTHS else values)
-    return np.fmax(arrays.mean(values[:, -RECENT_MONTHS:]) - np.nan_to_num(usual), 0)
+    usual = arrays.median(values[:, :-months] if values.shape[1] > months else values)
+    return np.fmax(arrays.mean(values[:, -months:]) - np.nan_to_num(usual), 0)
 
 
 def _pay_has_moved(panel: Panel, own: Budgets) -> Array:

@@ -36,6 +36,8 @@ ANY_CATEGORY = (
     "travel",
     "fuel",
     "rent",
+    "repairs",
+    "legal",
 )
 
 

@@ -16,9 +16,9 @@ from nudge_core.taxonomy import Taxonomy
 GAMBLING = "gambling_spend"
 # Never the subject of a warning, nor its hidden cause: conscience, grief and family, and what is billed, not chosen.
 # Gambling has a rule of its own, which a bank may turn off.
-NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "gambling")
+NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "repairs", "legal", "gambling")
 WEEKS = 4
-PARTS = ("routine", "top_week", "next_week", "purchases", "log_amount_sum")
+PARTS = ("routine", "top_week", "next_week", "quiet_half", "purchases", "log_amount_sum")
 DIGITS = 18  # several times as quick to read as the 38 of a sum
 IS_TRANSFER = "category = 'transfer' AND coalesce(subcategory, '')"
 IS_CARD_BILL = "category = 'card_payment'"
@@ -74,8 +74,10 @@ def _by_week(entries: Entries, variable: Array, is_on_card: Array, variables: tu
     def monthly(by_week: Array) -> Array:
         return reduce(np.add, np.moveaxis(by_week.reshape(shape), -1, 0))
 
-    ordered = np.sort(bought.reshape(shape), axis=-1)
-    money = monthly(net), np.maximum(ordered[..., -1] - monthly(bought - net), 0), ordered[..., -2]
+    ordered, refunded = np.sort(bought.reshape(shape), axis=-1), monthly(bought - net)
+    weeks = np.moveaxis(net.reshape(shape), -1, 0)
+    quiet_half = np.maximum(np.minimum(weeks[0] + weeks[1], weeks[2] + weeks[3]), 0)
+    money = monthly(net), np.maximum(ordered[..., -1] - refunded, 0), ordered[..., -2], quiet_half
     counts, columns = (monthly(purchases), monthly(sizes)), dict[str, pa.Array]()
     for index, name in enumerate(variables):
         parts = [*(entries.money(each[:, index], DIGITS) for each in money), *(pa.array(c[:, index]) for c in counts)]
