@@ -41,8 +41,8 @@ def measure_change(customers: Budgets, reference: Baseline, habits: HabitNorms, 
     monthly = {
         "adjusted": adjusted,
         "steady": values - reference.coupling[:, None] * rest,
-        "amounts": customers.amounts,
-        "spread": customers.spread,
+        "amounts": customers.amounts / reference.season,
+        "spread": customers.spread / reference.season,
     }
     traits = {
         "scale": scale,

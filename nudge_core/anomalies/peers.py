@@ -36,7 +36,7 @@ class Budgets:
     """Customers by variables by months: the five amounts, spending by category, and by default gambling.
 
     `amounts` are as the statement has them. `routine` is what a warning may rest on: paced income, and spending
-    without one-offs or anything protected. `spread` is that at the pace of each month's quieter half. `scale` is what
+    without one-offs or anything protected. `spread` is that at each month's quieter pace. `scale` is what
     an amount is material against: mean income, or mean spending where there is no income. `habits` has two rows of
     months for each variable: the logarithm of the number of routine purchases, and the mean one of their prices.
     """

@@ -13,7 +13,7 @@ from nudge_core.numeric.arrays import Array
 
 # Each period, and what its evidence counts for: a short run of odd months is far commoner than independence implies.
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
-MIN_SPREAD_SHARE = 1 / 3
+MIN_SPREAD_SHARE = 1 / 2
 MIN_LASTING_SHARE = 1 / 4
 
 
@@ -108,14 +108,17 @@ def _could_be_new(adjusted: Array, period: int) -> Array:
     return is_any_better & (as_bad <= 2)
 
 
-def _is_spread(series: Series, period: int) -> Array:
-    """A sofa paid in two parts, or a trip over a month's end, is in one half of each month. A habit is in both."""
+def _spread_beyond_its_share(series: Series, period: int) -> Array:
+    """By recent month, not negative where the rise shows at the quieter pace too.
+
+    A sofa paid in two parts, or a trip over a month's end, is in one half of each month. A habit is in both.
+    """
 
     def rise(values: Array) -> Array:
         past, recent = _split(values, period)
         return recent - arrays.median(past)[:, None]
 
-    return series.is_income | (rise(series.spread) >= MIN_SPREAD_SHARE * rise(series.amounts)).all(axis=1)
+    return np.where(series.is_income[:, None], 0, rise(series.spread) - MIN_SPREAD_SHARE * rise(series.amounts))
 
 
 def _add_habits(found: dict[str, Array], series: Series, period: int, is_worse_now: Array) -> None:
@@ -150,6 +153,10 @@ def _over(series: Series, period: int) -> dict[str, Array]:
     # Each month has a good part of the change, but for an ordinary dip in the middle, and that part is new.
     ends = np.minimum(recent[:, 0], recent[:, -1]) - typical
     sure = np.minimum(np.minimum(least + swing, ends), arrays.mean(recent) - _established(past, series.is_income))
+    lasts = sure > np.maximum(MIN_LASTING_SHARE * change, 0)
+    # A month with less than half of it may be high by chance, beside a burst in the others.
+    uneven = np.flatnonzero(lasts & series.is_spending & (sure <= change / 2))
+    lasts[uneven] = arrays.mean(_spread_beyond_its_share(series.take(uneven), period)) >= 0
     found = {
         "period_months": np.full(len(past), period),
         "past_months": past_months,
@@ -158,7 +165,7 @@ def _over(series: Series, period: int) -> dict[str, Array]:
         "change": scale * change,
         "least_change": scale * least,
         "swing": scale * swing,
-        "is_lasting": sure > np.maximum(MIN_LASTING_SHARE * change, 0),
+        "is_lasting": lasts,
         "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
     }
     _add_habits(found, series, period, is_worse_now=recent[:, -1] > typical)
@@ -178,7 +185,7 @@ def clearest_period(series: Series) -> dict[str, Array]:
         found = _over(tried := series.take(rows), period)
         is_clearer = clearness(found) > clearest[rows]
         if period < PLAIN_PERIOD:
-            is_clearer &= _is_spread(tried, period)
+            is_clearer &= (_spread_beyond_its_share(tried, period) >= 0).all(axis=1)
         for key, values in found.items():
             best[key][rows[is_clearer]] = values[is_clearer]
         clearest[rows[is_clearer]] = found["change_z"][is_clearer]

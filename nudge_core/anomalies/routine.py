@@ -7,7 +7,7 @@ import numpy as np
 
 from nudge_core import sql
 from nudge_core.anomalies.peers import Budgets, budget_variables
-from nudge_core.features.budget_parts import GAMBLING, part_columns, routine_categories, routine_variables
+from nudge_core.features.budget_parts import GAMBLING, WEEKS, part_columns, routine_categories, routine_variables
 from nudge_core.features.series import Panel, panel_from
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -71,7 +71,9 @@ def _without_one_offs(panel: Panel, variable: str) -> Array:
 
 
 def _at_its_quieter_pace(panel: Panel, variable: str) -> Array:
-    return 2 * panel[f"{variable}_quiet_half"]
+    """That of the month's lighter half, or of its weeks but the heaviest if that is slower."""
+    other_weeks = panel[f"{variable}_routine"] - panel[f"{variable}_top_week"]
+    return np.minimum(2 * panel[f"{variable}_quiet_half"], other_weeks * WEEKS / (WEEKS - 1))
 
 
 def _routine(panel: Panel, variables: Sequence[str], taxonomy: Taxonomy, spent: Callable[[Panel, str], Array]) -> Array:
