@@ -99,6 +99,15 @@ TOLD = {
         + weekly("reimbursed", [10, 11, 12], 200, description="EXPENSES REIMBURSEMENT"),
         set(),
     ),
+    "repaid_by_friends": (
+        weekly("repaid_by_friends", [11, 12], -300, category="food", **CARD)
+        + weekly("repaid_by_friends", [11, 12], 200, description="PIX RECEIVED BRUNO LIMA"),
+        set(),
+    ),
+    "over_the_month_end": (weekly("over_the_month_end", [11, 12], -400, category="transport")[2:6], set()),
+    "builders": (weekly("builders", [10, 11, 12], -400, category="home", mcc="1520"), set()),
+    "garage": (weekly("garage", [10, 11, 12], -200, description="OFICINA MECANICA BOA VISTA"), set()),
+    "lawyers": (weekly("lawyers", [10, 11, 12], -300, description="HART & DALE SOLICITORS"), set()),
     "paid_in_two": (
         [
             {"customer_id": "paid_in_two", "timestamp": f"2025-{month}-25", "amount": 1600, "category": "income"}
