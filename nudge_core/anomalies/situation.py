@@ -26,6 +26,11 @@ def rise_lately(values: Array, months: int = RECENT_MONTHS) -> Array:
     return np.fmax(arrays.mean(values[:, -months:]) - np.nan_to_num(usual), 0)
 
 
+def _lasting_rise(values: Array) -> Array:
+    """As `rise_lately`, by the lower of the last two months."""
+    return np.minimum(rise_lately(values, 1), rise_lately(values[:, :-1] if values.shape[1] > 1 else values, 1))
+
+
 def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
     """Whoever loses a job goes on paying the rent. Whoever changes bank takes the bills along, or sends money over."""
     bills = np.maximum(own.amounts[:, own.among("home", "debt")], 0).sum(axis=1)
@@ -114,6 +119,7 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         "debt_is_growing": np.maximum(debt_rise, of("debt", "trend") * own.months) > 0.01 * own.scale,
         "protected_mean": np.nan_to_num(arrays.mean(protected)).round(2),
         "protected_change": rise_lately(protected).round(2),
+        "lasting_protected_change": _lasting_rise(protected).round(2),
         "giving_change": rise_lately(giving).round(2),
         **{part: panel[part][:, -1].round(2) for part in ("bank_charges", "unnamed_fees")},
         **_card(panel, own),

@@ -11,6 +11,8 @@ KINDS = {
     "bank_fee": ("fees_taxes.bank_fee", "fees_taxes.bank_fee"),
     "interest": ("fees_taxes.interest", "income.interest"),
     "loan": ("debt.loan", "transfer.loan"),
+    "mortgage": ("debt.mortgage", "transfer.loan"),
+    "maintenance": ("unclassified.person", "income.benefit"),
     "card_bill": ("card_payment.card_bill", "card_payment.card_bill"),
     "salary": ("", "income.salary"),
     "pension": ("investment.savings", "income.pension"),

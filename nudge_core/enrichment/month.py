@@ -25,19 +25,8 @@ BROAD_LABEL = r"(?i)[&/,+]|\s(and|or|e|ou)\s|fees.?taxes|^(food|debt|investment|
 CONFIDENCE = {LABEL: 100, MCC: 95, SIGN: 0}
 # These matter to a rule under whatever category the bank files them.
 ANY_CATEGORY = (
-    "gambling",
-    "giving",
-    "funeral",
-    "cash",
-    "insurance",
-    "gym",
-    "streaming",
-    "goods",
-    "travel",
-    "fuel",
-    "rent",
-    "repairs",
-    "legal",
+    *("gambling", "giving", "funeral", "cash", "insurance", "gym", "streaming", "goods", "travel", "fuel", "rent"),
+    *("repairs", "legal", "mortgage", "person"),
 )
 
 

@@ -16,7 +16,10 @@ from nudge_core.taxonomy import Taxonomy
 GAMBLING = "gambling_spend"
 # Never the subject of a warning, nor its hidden cause: conscience, grief and family, and what is billed, not chosen.
 # Gambling has a rule of its own, which a bank may turn off.
-NOT_ROUTINE = ("giving", "funeral", "person", "tax", "rent", "utilities", "insurance", "repairs", "legal", "gambling")
+NOT_ROUTINE = (
+    *("giving", "funeral", "person", "tax", "rent", "mortgage", "utilities", "insurance", "repairs", "legal"),
+    "gambling",
+)
 WEEKS = 4
 PARTS = ("routine", "top_week", "next_week", "quiet_half", "purchases", "log_amount_sum")
 DIGITS = 18  # several times as quick to read as the 38 of a sum

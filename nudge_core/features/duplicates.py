@@ -13,9 +13,12 @@ CARRIED = ("closing_charges", "repeat_history")
 MEMORY_MONTHS = 12
 # A terminal that was tried again, or a button pressed twice. Later than this, a second ride or round is likelier.
 SLIP_MINUTES = 10
-PAID_IN_EQUAL_SUMS = ("cash", "gambling", "giving", "person", "tax", "loan", "bank_fee", "interest", "card_bill")
-# Buses, trains, tolls and parking: two people, or two ways.
-FARES = ("4111", "4112", "4131", "4784", "7523")
+PAID_IN_EQUAL_SUMS = (
+    *("cash", "gambling", "giving", "person", "tax"),
+    *("loan", "mortgage", "bank_fee", "interest", "card_bill"),
+)
+# Buses, trains, tolls, parking and flights: two people, or two ways. The larger airlines have codes of their own.
+IS_A_FARE = "mcc IN ('4111', '4112', '4131', '4511', '4784', '7523') OR mcc BETWEEN '3000' AND '3350'"
 BOUGHT_DAILY = ("food", "transport", "leisure", "unclassified")
 
 TOTAL_REPEATS = """
@@ -50,7 +53,7 @@ def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.T
             date_diff('minute', first_at, last_at) AS minutes_apart, last_at::TIME = TIME '00:00' AS is_untimed,
             first_at::DATE = last_at::DATE OR minutes_apart <= 60 AS is_one_visit,
             any_value(at_price) > count(*)
-                OR bool_or(is_instalment OR subcategory IN {PAID_IN_EQUAL_SUMS} OR mcc IN {FARES})
+                OR bool_or(is_instalment OR subcategory IN {PAID_IN_EQUAL_SUMS} OR {IS_A_FARE})
                 OR min(category) IN {BOUGHT_DAILY} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed
                     AND min(category) = 'transport' AND min(subcategory) IS DISTINCT FROM 'fuel')
                     AND NOT coalesce(bool_or(subcategory IN ('streaming', 'gym')), false) AS is_often_twice

@@ -20,7 +20,7 @@ MAX_SLACK_DAYS = 4
 CHARGES_TO_BE_SURE = 6
 NEVER_SUBSCRIPTIONS = (
     *("fuel", "rent", "tax", "loan", "cash", "giving", "funeral", "gambling", "bank_fee", "interest", "utilities"),
-    *("insurance", "fares", "card_bill", "person", "savings", "own_account"),
+    *("insurance", "mortgage", "fares", "card_bill", "person", "savings", "own_account"),
 )
 
 
