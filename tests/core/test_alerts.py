@@ -108,6 +108,17 @@ TOLD = {
     "builders": (weekly("builders", [10, 11, 12], -400, category="home", mcc="1520"), set()),
     "garage": (weekly("garage", [10, 11, 12], -200, description="OFICINA MECANICA BOA VISTA"), set()),
     "lawyers": (weekly("lawyers", [10, 11, 12], -300, description="HART & DALE SOLICITORS"), set()),
+    "mortgage": (weekly("mortgage", [10, 11, 12], -300, description="MORTGAGE PAYMENT"), set()),
+    "remits": (weekly("remits", [10, 11, 12], -200, description="WESTERN UNION"), set()),
+    "alimony": (weekly("alimony", [10, 11, 12], -200, description="PENSAO ALIMENTICIA"), set()),
+    "student": (weekly("student", [10, 11, 12], -60, description="STUDENT LOAN REPAYMENT"), set()),
+    "taxis_to_treatment": (
+        weekly("taxis_to_treatment", [10, 11, 12], -130, category="transport")
+        + weekly("taxis_to_treatment", [10, 11, 12], -300, description="RIVERSIDE DIALYSIS"),
+        set(),
+    ),
+    "pays_iof": (weekly("pays_iof", [12], -40, description="IOF COMPRA EXTERIOR"), set()),
+    "flies": (2 * weekly("flies", [12], -300, merchant="Sky Air", mcc="4511", **CARD)[:1], set()),
     "paid_in_two": (
         [
             {"customer_id": "paid_in_two", "timestamp": f"2025-{month}-25", "amount": 1600, "category": "income"}
@@ -207,6 +218,7 @@ def test_seasons_one_offs_health_and_newcomers_get_no_warning(alerts):
 
 def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
     assert "investment_growth" in fired(alerts, "saver", "praise")
+    assert ("alimony", "investment_growth") not in alerts.index
     assert ("saves_and_takes_back", "investment_growth") not in alerts.index
     assert fired(alerts, "surplus", "tip") == {"investment_potential"}
     assert fired(alerts, "surplus", "praise") == {"low_debt"}
