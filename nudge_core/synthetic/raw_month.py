@@ -67,7 +67,8 @@ def export(month: MonthRows, people: pd.DataFrame, rows: pd.DataFrame, balances:
     """Moves `balances` to the month's end."""
     rng = month.rng
     rows = rows.sort_values("second", kind="stable", ignore_index=True)
-    label = rows.label.str.partition(".")
+    which, labels = pd.factorize(rows.label)
+    label = pd.Series(labels).str.partition(".").take(which).reset_index(drop=True)
     rows = rows.assign(
         transaction_id=pd.Series((month.step + 10) * 10**9 + np.arange(len(rows))).astype("str"),
         customer_id=people.customer_id.take(rows.person).array,
