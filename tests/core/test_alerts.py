@@ -31,6 +31,7 @@ CASES = {
     "always_transport": ({"transport": [-1800] * 12, "income": [1000] * 12}, {"excess_transport"}),
     "income_down": ({"income": lately(-1600)}, {"income_drop"}),
     "debt_up": ({"debt": [0] * 6 + [-100, -200, -300, -400, -500, -600]}, {"debt_growth"}),
+    "debt_jumps": ({"debt": [-200] * 9 + [-550] * 3}, {"debt_growth"}),
     "card_up": ({"food": lately(-1400)}, {"excess_card", "card_deviation", "spending_deviation", "budget_downtrend"}),
     "gambler": ({"lifestyle": [-700] * 12, "income": [700] * 12}, {"excess_lifestyle"}),  # hardly any peer has it
     "second_step": ({"transport": [0] * 4 + [-700] * 5 + [-1500] * 3}, {"excess_transport"}),
