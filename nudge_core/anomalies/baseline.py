@@ -81,6 +81,16 @@ def centre_and_variance(values: Array) -> tuple[Array, Array]:
     return centre, np.nan_to_num(arrays.mean((values - centre[..., None]) ** 2)) * arrays.ratio(months, months - 1)
 
 
+def moderated(variance: Array, months: Array, prior: Array, prior_months: Array | int) -> tuple[Array, Array]:
+    """A customer's variance over `months`, pooled with a prior that counts as `prior_months`, and its freedom."""
+    own = np.maximum(months - 1, 0)
+    return (own * variance + prior_months * prior) / (own + prior_months), own + prior_months
+
+
+def error_of_shift(noise: Array, recent_months: int, past_months: Array) -> Array:
+    return noise * np.sqrt(1 / recent_months + arrays.ratio(1, past_months))
+
+
 def before_lately(values: Array) -> Array:
     """Without the last months, or the troubles in them would pass for ordinary noise."""
     return values[..., : max(values.shape[-1] - PLAIN_PERIOD, MIN_PAST_MONTHS + 1)]

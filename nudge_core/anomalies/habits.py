@@ -8,7 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nudge_core.anomalies.baseline import MIN_PAST_MONTHS, MIN_PEERS, before_lately, centre_and_variance
+from nudge_core.anomalies.baseline import (
+    MIN_PAST_MONTHS,
+    MIN_PEERS,
+    before_lately,
+    centre_and_variance,
+    error_of_shift,
+    moderated,
+)
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
@@ -47,10 +54,10 @@ def weigh_habits(past: Array, recent: Array, prior_variance: Array) -> tuple[Arr
     That is, above its ordinary swing in each recent month, and on average above every earlier one.
     """
     (centre, variance), past_months, level = centre_and_variance(past), arrays.present(past), arrays.mean(recent)
-    own = np.maximum(past_months - 1, 0)
-    noise = np.sqrt((own * variance + PRIOR_MONTHS * prior_variance) / (own + PRIOR_MONTHS) + LEAST_NOISE**2)
-    rise, error = level - centre, noise * np.sqrt(1 / recent.shape[-1] + arrays.ratio(1, past_months))
+    variance, freedom = moderated(variance, past_months, prior_variance, PRIOR_MONTHS)
+    noise = np.sqrt(variance + LEAST_NOISE**2)
+    rise, error = level - centre, error_of_shift(noise, recent.shape[-1], past_months)
     # One monthly shop in place of four, or daily fares in place of a pass, is the same spending.
     offset = np.minimum(rise + error, 0)[:, ::-1]
     is_new = (-arrays.highest(-recent) + offset > centre + noise) & (level > arrays.highest(past))
-    return (rise + offset) / error, own + PRIOR_MONTHS, is_new.any(axis=1)
+    return (rise + offset) / error, freedom, is_new.any(axis=1)

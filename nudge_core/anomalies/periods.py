@@ -5,7 +5,16 @@ from functools import reduce
 
 import numpy as np
 
-from nudge_core.anomalies.baseline import MIN_NOISE, MIN_PAST_MONTHS, PLAIN_PERIOD, centre_and_variance, logs, pulled_in
+from nudge_core.anomalies.baseline import (
+    MIN_NOISE,
+    MIN_PAST_MONTHS,
+    PLAIN_PERIOD,
+    centre_and_variance,
+    error_of_shift,
+    logs,
+    moderated,
+    pulled_in,
+)
 from nudge_core.anomalies.habits import weigh_habits
 from nudge_core.anomalies.peers import CUSHION
 from nudge_core.numeric import arrays
@@ -140,13 +149,13 @@ def _over(series: Series, period: int) -> dict[str, Array]:
     # A bonus is no part of a steady income's noise. Spending has had its one-offs cut already.
     steady_past[series.is_income] = pulled_in(steady_past[series.is_income], MIN_NOISE / 2)
     past_months, typical = arrays.present(past), arrays.median(past)
-    (centre, variance), own = centre_and_variance(steady_past), np.maximum(past_months - 1, 0)
-    freedom, size, scale = own + series.prior_months, np.abs(typical), series.scale
-    noise = np.sqrt((own * variance + series.prior_months * series.prior_noise**2) / freedom).clip(min=MIN_NOISE)
+    centre, variance = centre_and_variance(steady_past)
+    variance, freedom = moderated(variance, past_months, series.prior_noise**2, series.prior_months)
+    noise, size, scale = np.sqrt(variance).clip(min=MIN_NOISE), np.abs(typical), series.scale
 
     margin = np.where(series.is_signed, series.least, logs(size + series.least) - logs(size))
     shift = _lasting(steady_recent, noise) - centre
-    error = noise * np.sqrt(1 / period + arrays.ratio(1, past_months))
+    error = error_of_shift(noise, period, past_months)
     t = PERIODS[period] * np.sign(shift) * np.maximum(np.abs(shift) - margin, 0) / error
     change = _lasting(recent, noise * (size + CUSHION)) - typical
     least, swing = reduce(np.minimum, _months(recent)) - typical, np.where(series.is_spending, noise * size, 0)

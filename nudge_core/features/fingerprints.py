@@ -49,9 +49,9 @@ def habits(mix: pa.Table, earlier: pa.Table | None = None, expired: pa.Table | N
     def total(column: str) -> Array:
         return groups.sum(np.concatenate([sign * table[column].to_numpy() for table, sign in signed]).take(rows))
 
-    sums = in_threads(total, SUMS)
-    kept = rows_by_person(block.codes.take(rows.take(groups.firsts)), sums[0] > 0)  # by block, which packs smaller
-    text = [each.take(rows.take(groups.firsts.take(kept))).to_arrow() for each in (customer, block, value)]
+    sums, firsts = in_threads(total, SUMS), rows.take(groups.firsts)
+    kept = rows_by_person(block.codes.take(firsts), sums[0] > 0)  # by block, which packs smaller
+    text = [each.take(firsts.take(kept)).to_arrow() for each in (customer, block, value)]
     return pa.table([*text, *(each.take(kept) for each in sums)], HABIT_COLUMNS)
 
 
