@@ -9,6 +9,7 @@ from nudge_core import sql
 from nudge_core.months import shift
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import MISSING, Coded, Columns
+from nudge_core.numeric.money import to_units
 
 # An account without a row for this long is taken to be closed.
 DORMANT_MONTHS = 12
@@ -21,8 +22,7 @@ NO_BALANCES = """
 
 
 def _units(column: pa.ChunkedArray, scale: int, missing: int = 0) -> Array:
-    whole = column.cast(pa.decimal128(18, scale)).combine_chunks().view(pa.decimal128(18, 0))
-    return whole.cast(pa.int64(), safe=False).fill_null(missing).to_numpy()
+    return to_units(column.cast(pa.decimal128(18, scale)), missing)
 
 
 def _is(column: pa.ChunkedArray, *labels: str) -> Array:

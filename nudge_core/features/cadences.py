@@ -30,12 +30,6 @@ EVERY_CADENCE = CADENCES | {
 }
 
 
-def cadence_of(days: str) -> str:
-    """SQL for the name of the cadence that a gap fits, or NULL."""
-    cases = " ".join(f"WHEN {days} BETWEEN {each.low} AND {each.high} THEN '{name}'" for name, each in CADENCES.items())
-    return f"CASE {cases} END"
-
-
 def by_cadence(field: Literal["days", "low", "high", "per_year"], of: str = "cadence") -> str:
     """SQL for a figure of the cadence that is named in `of`."""
     figures = [getattr(each, field) for each in EVERY_CADENCE.values()]

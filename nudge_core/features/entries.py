@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import Coded, Columns, rows_by_person
+from nudge_core.numeric.money import from_units, to_units
 from nudge_core.numeric.threads import in_threads, side_by_side
 from nudge_core.taxonomy import Taxonomy
 
@@ -58,13 +59,7 @@ class Entries:
         return np.rint(100 * np.log1p(units / -(10**self.decimals))).astype(np.int16)
 
     def money(self, units: Array, digits: int = 38) -> pa.Array:
-        return pa.array(units, pa.int64()).cast(pa.decimal128(38, 0)).view(pa.decimal128(digits, self.decimals))
-
-
-def _units(amounts: pa.ChunkedArray) -> tuple[Array, int]:
-    whole = pa.decimal128(amounts.type.precision, 0)
-    units = pa.chunked_array([chunk.view(whole) for chunk in amounts.chunks], whole).cast(pa.int64(), safe=False)
-    return units.to_numpy(), amounts.type.scale
+        return from_units(pa.array(units, pa.int64()), pa.decimal128(digits, self.decimals))
 
 
 def code_entries(transactions: Columns, taxonomy: Taxonomy) -> Entries:
@@ -75,7 +70,11 @@ def code_entries(transactions: Columns, taxonomy: Taxonomy) -> Entries:
         row = rows_by_person(customer.codes)
         return row, customer.take(row)
 
-    (row, customer), (units, decimals) = side_by_side(by_customer, lambda: _units(transactions["amount"]))
+    def money() -> tuple[Array, int]:
+        amounts = transactions["amount"]
+        return to_units(amounts), amounts.type.scale
+
+    (row, customer), (units, decimals) = side_by_side(by_customer, money)
     category, merchant = in_threads(lambda name: Coded.of(transactions[name]).take(row), ("category", "merchant"))
     units, moment = in_threads(lambda values: values.take(row), (units, transactions["timestamp"].to_numpy()))
     is_purchase = (units <= 0) & category.is_in(pa.array(taxonomy.spending))

@@ -8,7 +8,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.features import duplicates, runs
 from nudge_core.features.cadences import EVERY_CADENCE, by_cadence
-from nudge_core.features.runs import CHARGES_TO_CONFIRM
+from nudge_core.features.continuation import CHARGES_TO_CONFIRM
 from nudge_core.months import shift
 from nudge_core.taxonomy import Taxonomy
 

@@ -7,18 +7,20 @@ either continues a run or begins one, which is how two plans at a merchant, or a
 from collections.abc import Mapping
 from datetime import date
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nudge_core import sql
-from nudge_core.features.cadences import CADENCES, by_cadence, cadence_of
+from nudge_core.features.cadences import CADENCES
+from nudge_core.features.continuation import CHARGES_TO_CONFIRM, COUNTS, HIGH, NO_CADENCE, RUN, STRETCHES, continue_runs
 from nudge_core.months import shift
+from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import Coded
+from nudge_core.numeric.money import from_units, to_units
 
 CARRIED = ("merchant_history", "enriched_transactions")
-CHARGES_TO_CONFIRM = 3
-# A price in another currency moves with the rate. A plan's may be raised, and a bill's may move by far more.
-MAX_DRIFT, MAX_RAISE, MAX_BILL_FACTOR = 1.07, 1.5, 2.5
-# No run has two charges within one of these stretches of a month, so a stretch is matched all at once.
-STRETCH_DAYS, STRETCHES = 6, 5
 BY_HAND = ("chip", "contactless", "swipe")
 SHOPPING = ("food", "transport", "personal", "leisure", "lifestyle")
 # Here only a price that comes again begins a run. That spares following nine charges in ten.
@@ -38,18 +40,11 @@ DETAILS = (
 )
 # A standing order may have no merchant, and then goes by its category.
 PAYEE = "hash(customer_id, coalesce(merchant, category))"
-GAP = by_cadence("days")
-BEGUN = f"""
-    {", ".join(DETAILS)}, payee, price, NULL::VARCHAR AS cadence, day AS streak_start, day AS last_charge,
-    1 AS charges, 1 AS charges_at_price, 1 AS steady_charges, 0 AS price_changes, 0::DOUBLE AS slack_days,
-    company <= 2 AS is_alone, price AS total, NULL::DECIMAL(18, 6) AS previous_price
-"""
+PRICE = pa.decimal128(18, 6)
 MAY_BE_AUTOMATIC = f"""amount < 0 AND category <> 'income' AND NOT is_reversed
     AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
     AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)"""
-NOTHING = (
-    """SELECT '' AS customer_id, '' AS merchant, '' AS category, 0::DECIMAL(18, 6) AS price, 0 AS charges LIMIT 0"""
-)
+NOTHING = "SELECT 0::UBIGINT AS payee, 0::UBIGINT AS key, 0 AS charges LIMIT 0"
 
 
 def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
@@ -81,7 +76,7 @@ def _lone_prices(con: sql.Connection, charges: pa.Table, runs: sql.Table, before
         FROM (
             SELECT (-amount)::DECIMAL(18, 6) AS price, hash({PAYEE}, price) AS key, "timestamp"::DATE AS day
             FROM before WHERE {MAY_BE_AUTOMATIC}
-        ) SEMI JOIN charges USING (key) WHERE key NOT IN (SELECT hash({PAYEE}, price) FROM runs)
+        ) SEMI JOIN charges USING (key) WHERE key NOT IN (SELECT key FROM runs)
         """,
         charges=charges,
         runs=runs,
@@ -94,8 +89,7 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
 
     A charge that was doubled on a day counts once, and a price paid more often than weekly is a habit.
     """
-    every_key = f"""SELECT key FROM charges UNION ALL SELECT key FROM lone
-        UNION ALL SELECT hash({PAYEE}, price) FROM runs"""
+    every_key = "SELECT key FROM charges UNION ALL SELECT key FROM lone UNION ALL SELECT key FROM runs"
     return sql.query(
         con,
         f"""
@@ -103,7 +97,7 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
         likely AS (
             SELECT * EXCLUDE (description, is_abroad), {IS_FOREIGN} AS is_foreign FROM (
                 SELECT *, is_sold_as_plan OR is_instalment OR key IN (FROM repeated)
-                    OR payee IN (SELECT {PAYEE} FROM runs WHERE charges >= {CHARGES_TO_CONFIRM}) AS is_known
+                    OR payee IN (SELECT payee FROM runs WHERE charges >= {CHARGES_TO_CONFIRM}) AS is_known
                 FROM charges
             ) WHERE is_known OR NOT is_in_store AND coalesce(subcategory, '') NOT IN {EVERYDAY}
         ),
@@ -127,103 +121,77 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
     )
 
 
-def _continue_runs(con: sql.Connection, runs: pa.Table, charges: pa.Table, stretch: int) -> pa.Table:
-    """Each charge of the stretch joins the run that it fits best, if that run has no better charge."""
-    return sql.query(
-        con,
-        f"""
-        WITH numbered AS NOT MATERIALIZED (SELECT *, hash(payee, price, last_charge, streak_start) AS run FROM runs),
-        stretch AS MATERIALIZED (
-            FROM charges WHERE least((day(day) - 1) // {STRETCH_DAYS}, {STRETCHES - 1}) = {stretch}
-        ),
-        pairs AS (
-            SELECT run, was.streak_start, was.last_charge, was.charges, was.charges_at_price, was.steady_charges,
-                was.price_changes, was.slack_days, was.total, was.previous_price, was.price AS old_price, now.*,
-                day - last_charge AS gap, coalesce(was.cadence, {cadence_of("gap")}) AS cadence,
-                greatest(now.price / was.price, was.price / now.price) AS factor,
-                was.is_alone AND company <= 2 AS is_alone, was.charges_at_price >= {CHARGES_TO_CONFIRM} AS is_settled
-            FROM numbered AS was JOIN stretch AS now USING (payee) WHERE gap >= {STRETCH_DAYS}
-        ),
-        timed AS (
-            SELECT *, {GAP} AS period, abs(gap - period) AS slack,
-                gap BETWEEN {by_cadence("low")} AND {by_cadence("high")} AS is_due
-            FROM pairs WHERE cadence NOTNULL
-        ),
-        best AS (
-            FROM timed WHERE CASE
-                -- A plan that was paused, or whose day has moved, is still that plan.
-                WHEN price = old_price THEN is_due OR is_settled AND gap > period * 0.7
-                WHEN NOT is_due THEN false
-                WHEN is_alone THEN factor <= if(period < 20 AND NOT is_settled, {MAX_DRIFT}, {MAX_BILL_FACTOR})
-                -- Among other purchases, only the very day tells a new price from a coincidence.
-                ELSE slack < 3 AND (is_settled AND factor <= {MAX_RAISE} OR is_sold_as_plan AND factor <= {MAX_DRIFT})
-            END AND (price = old_price OR NOT EXISTS (
-                -- Its own price is still to come.
-                FROM charges AS later WHERE later.key = hash(timed.payee, old_price) AND later.day >= timed.day
-            ))
-            QUALIFY row_number() OVER (
-                PARTITION BY key, day ORDER BY factor > 1, is_due DESC, charges DESC, gap, factor, old_price
-            ) = 1
-        ),
-        links AS MATERIALIZED (
-            FROM best QUALIFY row_number() OVER (PARTITION BY run ORDER BY factor, slack, day, price) = 1
-        )
-        SELECT * EXCLUDE (run) FROM numbered ANTI JOIN links USING (run)
-        UNION ALL BY NAME
-        SELECT {BEGUN} FROM stretch ANTI JOIN links USING (key, day)
-        UNION ALL BY NAME
-        SELECT {", ".join(DETAILS)}, payee, price, cadence, streak_start, is_alone, day AS last_charge,
-            links.charges + 1 AS charges, if(factor = 1, links.charges_at_price + 1, 1) AS charges_at_price,
-            if(factor <= {MAX_DRIFT}, links.steady_charges + 1, 1) AS steady_charges,
-            links.price_changes + (factor > 1)::INTEGER AS price_changes,
-            -- It fades, so that one late charge isn't held against a run for good.
-            greatest(if(is_due, slack, 0), links.slack_days * 0.75) AS slack_days,
-            (links.total + price)::DECIMAL(18, 6) AS total,
-            CASE WHEN factor = 1 THEN links.previous_price
-                WHEN links.charges_at_price >= 2 AND 3 * links.price_changes < links.charges OR cadence = 'yearly'
-                    OR is_sold_as_plan AND links.steady_charges >= {CHARGES_TO_CONFIRM} AND factor > {MAX_DRIFT} ^ 1.5
-                THEN old_price
-            END AS previous_price
-        FROM links
-        """,
-        runs=runs,
-        charges=charges,
-    )
+def _day_number(day: date) -> int:
+    return (day - date(1970, 1, 1)).days
+
+
+def _begun(charges: pa.Table) -> Array:
+    """The run that each charge would begin."""
+    runs = np.zeros(len(charges), RUN)
+    runs["streak_start"] = runs["last_charge"] = charges["day"].cast(pa.int32())
+    runs["price"] = runs["total"] = to_units(charges["price"])
+    runs["charges"] = runs["charges_at_price"] = runs["steady_charges"] = 1
+    runs["cadence"], runs["is_alone"] = NO_CADENCE, charges["company"].to_numpy() <= 2
+    return runs
+
+
+def _stored(history: pa.Table) -> Array:
+    runs = np.zeros(len(history), RUN)
+    runs["cadence"] = Coded.of(history["cadence"]).among(pa.array(CADENCES))
+    for column in ("price", "total", "previous_price"):
+        runs[column] = to_units(history[column])
+    for column in ("streak_start", "last_charge", "slack_days", "is_alone", *COUNTS):
+        runs[column] = history[column].cast(pa.from_numpy_dtype(RUN[column]))
+    return runs
+
+
+def _may_go_on(runs: Array, details: pa.Table, month: date) -> Array:
+    """A charge among others can begin only a monthly plan. A lone one may come back in a year."""
+    is_everyday = pc.is_in(details["subcategory"], pa.array(EVERYDAY)).to_numpy()
+    may_be_yearly = details["merchant"].is_valid().to_numpy() & ~details["is_in_store"].to_numpy()
+    may_be_yearly &= details["is_sold_as_plan"].to_numpy() | ~is_everyday
+    waits = (runs["charges"] >= CHARGES_TO_CONFIRM) | runs["is_alone"] & may_be_yearly[runs["origin"]]
+    most = np.maximum(np.append(HIGH, 0)[runs["cadence"]], CADENCES["monthly"].high)
+    return _day_number(shift(month, 1)) - runs["last_charge"] <= np.where(waits, CADENCES["yearly"].high, most)
+
+
+def _as_table(runs: Array, details: pa.Table) -> pa.Table:
+    def money(column: str) -> pa.Array:
+        return from_units(pa.array(runs[column], mask=runs[column] == 0), PRICE)
+
+    state = {
+        "price": money("price"),
+        "cadence": Coded(runs["cadence"], pa.array(CADENCES)).to_arrow().cast(pa.string()),
+        **{column: pa.array(runs[column], pa.date32()) for column in ("streak_start", "last_charge")},
+        **{column: runs[column] for column in (*COUNTS, "slack_days", "is_alone")},
+        **{column: money(column) for column in ("total", "previous_price")},
+    }
+    return pa.table([*details.take(runs["origin"]).columns, *state.values()], [*DETAILS, *state])
 
 
 def follow_runs(
     con: sql.Connection, transactions: sql.Table, earlier: Mapping[str, sql.Table], month: date
 ) -> pa.Table:
     """`merchant_history`: every run that may yet go on."""
-    every, history = _charges(con, transactions), earlier["merchant_history"] if earlier else con.sql(NOTHING)
-    lone = _lone_prices(con, every, history, earlier["enriched_transactions"]) if earlier else every.slice(0, 0)
-    charges = _worth_following(con, every, history, lone)
-    carried = f"""UNION ALL BY NAME
-        SELECT * REPLACE (if({MAY_BE_EXTRAS}, previous_price, NULL) AS previous_price), {PAYEE} AS payee FROM history"""
-    before = sql.query(
-        con,
-        f"""
-        -- Last month's lone charge begins a run, now that its price has come again.
-        SELECT {BEGUN} FROM (
-            SELECT charges.* REPLACE (lone.day AS day)
-            FROM charges JOIN lone USING (key)
-            QUALIFY row_number() OVER (PARTITION BY key, lone.day ORDER BY charges.day) = 1
-        ) {carried if earlier else ""}
-        """,
-        charges=charges,
-        history=history,
-        lone=lone,
-    )
-    runs = sql.query(con, "FROM before SEMI JOIN charges USING (payee)", before=before, charges=charges)
-    for stretch in range(STRETCHES):
-        runs = _continue_runs(con, runs, charges, stretch)
-    kept = f"""
-        SELECT * EXCLUDE (payee) FROM (FROM before ANTI JOIN charges USING (payee) UNION ALL BY NAME FROM runs)
-        -- A charge among others can begin only a monthly plan. A lone one may come back in a year.
-        WHERE {sql.literal(shift(month, 1))} - last_charge <= CASE
-            WHEN charges >= {CHARGES_TO_CONFIRM} OR is_alone AND merchant NOTNULL AND NOT is_in_store
-                AND (is_sold_as_plan OR coalesce(subcategory, '') NOT IN {EVERYDAY}) THEN {CADENCES["yearly"].high}
-            ELSE greatest({by_cadence("high")}, {CADENCES["monthly"].high})
-        END
-    """
-    return sql.query(con, kept, before=before, charges=charges, runs=runs)
+    every = _charges(con, transactions)
+    if earlier:
+        text = f"""SELECT * REPLACE (if({MAY_BE_EXTRAS}, previous_price, NULL) AS previous_price),
+            {PAYEE} AS payee, hash(payee, price) AS key FROM history"""
+        history = sql.query(con, text, history=earlier["merchant_history"])
+        lone = _lone_prices(con, every, history, earlier["enriched_transactions"])
+        charges = _worth_following(con, every, history, lone)
+        # Last month's lone charge begins a run, now that its price has come again.
+        text = """SELECT charges.* REPLACE (lone.day AS day) FROM charges JOIN lone USING (key)
+            QUALIFY row_number() OVER (PARTITION BY key, lone.day ORDER BY charges.day) = 1"""
+        late = sql.query(con, text, charges=charges, lone=lone)
+        tables, runs = [charges, late, history], np.concatenate([_begun(charges), _begun(late), _stored(history)])
+    else:
+        charges = _worth_following(con, every, con.sql(NOTHING), every.slice(0, 0))
+        tables, runs = [charges], _begun(charges)
+    details, own = pa.concat_tables(table.select([*DETAILS, "payee", "key"]) for table in tables), len(charges)
+    runs["origin"] = np.arange(len(runs))
+    runs["payee"], runs["is_sold_as_plan"] = details["payee"], details["is_sold_as_plan"]
+    last_days = pd.Series(runs["last_charge"][:own]).groupby(charges["key"].to_numpy(), sort=False).max()
+    runs["price_until"] = last_days.reindex(details["key"].to_numpy(), fill_value=np.iinfo(np.int32).min)
+    runs = continue_runs(runs[own:], runs[:own], _day_number(month))
+    return _as_table(runs.compress(_may_go_on(runs, details, month)), details.select(DETAILS))
