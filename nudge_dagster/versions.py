@@ -6,13 +6,19 @@ count. Nor do the libraries' versions, or the machinery that only moves results 
 
 import ast
 import hashlib
+import json
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from nudge_dagster.storage.files import write_atomically
+
 ROOT = Path(__file__).parents[1]
+REMEMBERED = Path("nudge_dagster", "__pycache__", "versions.json")
 PACKAGES = ("nudge_core", "nudge_dagster")
 # The configuration is followed by its values instead, and an algorithm only by the assets that use it.
 NOT_FOLLOWED = ("nudge_dagster.pipeline", "nudge_dagster.storage", "nudge_dagster.config", "nudge_dagster.versions")
@@ -53,10 +59,19 @@ def _module(root: Path, name: str) -> _Module | None:
     return _Module(path, definitions, _imports(body))
 
 
+def _shipped(folder: Path) -> list[Path]:
+    return sorted(
+        within / name
+        for within, _, names in folder.walk()
+        if within.name != "__pycache__"
+        for name in names
+        if "." in name
+    )
+
+
 @cache
 def _data(folder: Path) -> bytes:
-    shipped = [path for path in sorted(folder.rglob("*.*")) if path.suffix not in (".py", ".pyc", ".nbi", ".nbc")]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in shipped if path.is_file())).digest()
+    return hashlib.sha256(b"".join(path.read_bytes() for path in _shipped(folder) if path.suffix != ".py")).digest()
 
 
 @cache
@@ -79,24 +94,45 @@ def _definition(root: Path, name: Name) -> tuple[bytes, frozenset[Name]]:
     return hashlib.sha256(text + data).digest(), frozenset(used)
 
 
-def _names(logic: Any, root: Path) -> Iterator[Name]:
-    """A nested function counts as the definition around it."""
+def _name(logic: Any) -> Name:
+    """A nested function counts as the definition around it. A whole module has no second part."""
     if isinstance(logic, partial):
-        yield from _names(logic.func, root)
-    elif isinstance(logic, str):
-        module = _module(root, logic)
-        yield from ((logic, name) for name in (module.definitions if module else ()))
-    else:
-        yield logic.__module__, logic.__qualname__.partition(".")[0]
+        return _name(logic.func)
+    return (logic, "") if isinstance(logic, str) else (logic.__module__, logic.__qualname__.partition(".")[0])
 
 
-@cache
-def logic_version(*logic: Callable[..., Any] | str, root: Path = ROOT) -> str:
-    """Of nudge's functions and classes, and of whole modules, which are given by name."""
-    reached = {name for each in logic for name in _names(each, root)}
-    waiting = list(reached)
+def _with_members(root: Path, name: Name) -> list[Name]:
+    module = None if name[1] else _module(root, name[0])
+    return [(name[0], member) for member in module.definitions] if module else [name]
+
+
+def _version(root: Path, names: set[Name]) -> str:
+    reached, waiting = set(names), list(names)
     while waiting:
         more = _definition(root, waiting.pop())[1] - reached
         reached |= more
         waiting += more
     return hashlib.sha256(b"".join(sorted(_definition(root, name)[0] for name in reached))).hexdigest()[:16]
+
+
+@cache
+def _remembered(root: Path) -> dict[str, str]:
+    """The versions that were worked out for exactly these files, and this Python. Parsing them takes half a second."""
+    files = [each for package in PACKAGES for each in _shipped(root / package)]
+    contents = (part for path in files for part in (bytes(path.relative_to(root)), path.read_bytes()))
+    source = {"source": hashlib.sha256(b"\0".join([sys.version.encode(), *contents])).hexdigest()}
+    with suppress(OSError, ValueError):
+        if (stored := json.loads((root / REMEMBERED).read_bytes())).items() >= source.items():
+            return stored
+    return source
+
+
+@cache
+def logic_version(*logic: Callable[..., Any] | str, root: Path = ROOT) -> str:
+    """Of nudge's functions and classes, and of whole modules, which are given by name."""
+    named, known = list(map(_name, logic)), _remembered(root)
+    if (key := repr(named)) not in known:
+        known[key] = _version(root, {name for each in named for name in _with_members(root, each)})
+        with suppress(OSError):  # an installation may be read-only
+            write_atomically(root / REMEMBERED, json.dumps(known).encode())
+    return known[key]
