@@ -1,12 +1,13 @@
 """`nudge demo`: a synthetic bank as a project like any other."""
 
+import importlib
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 import pandas as pd
@@ -18,11 +19,16 @@ from nudge_core.months import label, shift
 from nudge_core.synthetic.bank import Bank
 from nudge_core.synthetic.people import BankPlan
 from nudge_core.synthetic.raw_bank import RawBank
+from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.run import run_months
 from nudge_dagster.cli.scaffold import add_template
+from nudge_dagster.config import load_project
+from nudge_dagster.pipeline.making import Maker
+from nudge_dagster.pipeline.workspace import open_workspace
 from nudge_dagster.storage.files import put_in_place, temporary_beside
 
 MONTHS_TO_A_SEARCH = 12
+REHEARSAL_CUSTOMERS = 30
 FEEDS = """\
 [[transactions]]
 name = "accounts"
@@ -108,24 +114,40 @@ def write_bank(folder: Path, plan: BankPlan) -> None:
         put_in_place(temporary, path)
 
 
+def rehearse(folder: Path) -> None:
+    """Use every compiled loop that a first month needs, on a tiny bank, and then UMAP's."""
+    plan = BankPlan(REHEARSAL_CUSTOMERS, months=1)
+    write_raw_bank(folder, plan)
+    (folder / "nudge.toml").write_text(_config(plan))
+    with open_workspace(project := load_project(folder)) as workspace:
+        maker = Maker(workspace, monthly_assets(project.config))
+        maker.bring_up_to_date(maker.assets, plan.start)
+    importlib.import_module("umap")
+
+
 @contextmanager
-def _compiling_umap() -> Iterator[None]:
-    """Its first import after installing compiles for 40 s, which another core can do before it is needed."""
-    with subprocess.Popen([sys.executable, "-P", "-c", "import umap"], stderr=subprocess.DEVNULL) as importer:
+def _compiling_ahead() -> Iterator[None]:
+    """After installing, Numba compiles for a minute, which another core can do before the loops are needed."""
+    code = f"import sys, pathlib, {__name__} as demo; demo.rehearse(pathlib.Path(sys.argv[1]))"
+    with (
+        TemporaryDirectory(prefix="nudge-") as folder,
+        subprocess.Popen([sys.executable, "-P", "-c", code, folder], stderr=subprocess.DEVNULL) as helper,
+    ):
         try:
             yield
         finally:
-            importer.kill()
+            helper.kill()
+
+
+def _config(plan: BankPlan) -> str:
+    described = ", ".join(f"{key} {getattr(plan, key)}" for key in ("customers", "months", "seed"))
+    return CONFIG.format(plan=described, start=label(plan.start), end=label(plan.calendar[-1]), feeds=FEEDS)
 
 
 def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     latest_start = shift(datetime.now(UTC).date(), -months)
     plan = BankPlan(customers, months, min(BankPlan.start, latest_start), seed)
-    described = ", ".join(
-        f"{key} {value}" for key, value in asdict(plan).items() if key in ("customers", "months", "seed")
-    )
-    text = CONFIG.format(plan=described, start=label(plan.start), end=label(plan.calendar[-1]), feeds=FEEDS)
-    config = folder / "nudge.toml"
+    text, config = _config(plan), folder / "nudge.toml"
     is_ours = config.exists() and config.read_text().startswith(text.splitlines()[0])
     if not is_ours and folder.exists() and any(folder.iterdir()):
         raise ConfigError(f"{folder} holds something other than this demo. Remove it, or pass --folder.")
@@ -135,7 +157,7 @@ def run_demo(folder: Path, customers: int, months: int, seed: int) -> None:
     for name in ("workspace.yaml", "dagster.yaml"):
         add_template(folder, name)
     click.echo(f"Making a bank of {customers:,} customers over {months} months in {folder}")
-    with _compiling_umap() if months >= MONTHS_TO_A_SEARCH else nullcontext():
+    with _compiling_ahead() if months >= MONTHS_TO_A_SEARCH else nullcontext():
         write_raw_bank(folder, plan)
         run_months(config)
 
