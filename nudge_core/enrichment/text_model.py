@@ -5,12 +5,15 @@ Sequences are hashed, and one counts only if several merchants have it. So a mod
 
 from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import sparse
 
 from nudge_core.enrichment.lexicon import FOLDER, words_of
 from nudge_core.numeric.arrays import Array, Model
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 BITS = 20
 LENGTHS = (3, 4, 5, 6)
@@ -28,6 +31,8 @@ NEVER = 2.0
 
 def sequences(names: Sequence[str]) -> sparse.csr_array:
     """A row of unit length for each name. Its sequences run over its words, with and without the spaces."""
+    from scipy import sparse
+
     spelled = [f" {' '.join(words)} \n{''.join(words)}\n".encode() for words in map(words_of, names)]
     data = np.frombuffer(b"".join(spelled), np.uint8).astype(np.uint64)
     owner = np.repeat(np.arange(len(names)), [len(each) for each in spelled])

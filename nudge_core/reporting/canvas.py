@@ -4,7 +4,7 @@ Margins are fixed because matplotlib's automatic layout draws a figure twice.
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import Lock
 from typing import Any
@@ -39,6 +39,11 @@ _ONE_AT_A_TIME = Lock()  # matplotlib's settings are the whole process's
 
 def colour(segment: int) -> str:
     return GREY if segment < 0 else PALETTE[segment % len(PALETTE)]
+
+
+def room_for(labels: Iterable[str]) -> float:
+    """In inches."""
+    return 0.3 + 0.08 * max(map(len, labels), default=0)
 
 
 class Drawing:

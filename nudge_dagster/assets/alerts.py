@@ -10,7 +10,7 @@ from nudge_core.alerts.messages import load_catalogs
 from nudge_core.alerts.raising import raise_alerts
 from nudge_core.alerts.rules import Rule, load_rules
 from nudge_core.months import label, month_range, shift
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts
 from nudge_core.reporting.audit import TOTAL_AUDIT, audit_alerts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
@@ -65,7 +65,7 @@ def _alerts(draft: Draft) -> Facts:
     counts, statuses, paced, warned = draft.everyone.table("alerts").aggregate(measures).fetchall()[0]
     active = checks.total(draft, "situation", "count(*) FILTER (is_active)")
     by_rule, by_status = _by_rule(draft, counts), statuses or {}
-    draft.save_plot("rules", lambda: plots.ranking("Alerts fired", by_rule))
+    draft.save_plot("rules", lambda: charts.ranking("Alerts fired", by_rule))
     return {
         "basis": workspace.standing.holds_digest(month),
         "active_customers": active,

@@ -1,11 +1,13 @@
 """Detector scores within peer groups, and DBSCAN's outliers."""
 
+import pandas as pd
+
 from nudge_core import sql
 from nudge_core.anomalies import evidence, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.routine import budget_panel
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
 from nudge_dagster.assets.features import panel_needs
@@ -49,7 +51,7 @@ def _anomaly_scores(draft: Draft) -> Facts:
         reader.forget(PANEL)
     shares = draft.everyone.table("anomaly_scores").aggregate("detector, avg(is_anomaly::INTEGER)").order("detector")
     anomalous = dict(shares.fetchall())
-    draft.save_plot("detectors", lambda: plots.ranking("Scores past their threshold", anomalous, "{:.1%}"))
+    draft.save_plot("detectors", lambda: charts.ranking("Scores past their threshold", anomalous, "{:.1%}"))
     return {
         "anomalous_share": anomalous,
         "customers_with_income": checks.total(draft, "situation", "count(*) FILTER (has_income)"),
@@ -60,9 +62,13 @@ def _outliers(draft: Draft) -> Facts:
     if not draft.facts_of("labels_dbscan"):
         draft.save(outliers=outlier_table(*[draft.everyone.table("features").limit(0).df()] * 2))
         return {"skipped": "dbscan is not among segmentation.algorithms"}
-    everyone = draft.sample("features").frame("features")[["revenue_mean", "expenses_mean"]]
+
+    def means(reader: Reader) -> pd.DataFrame:
+        return reader.frame("features", columns="customer_id, revenue_mean, expenses_mean")
+
+    everyone = means(draft.sample("features"))
     draft.save_shards(
-        lambda s: {"outliers": outlier_table(s.frame("features")[s.frame("labels_dbscan").segment == NOISE], everyone)}
+        lambda s: {"outliers": outlier_table(means(s)[s.frame("labels_dbscan").segment == NOISE], everyone)}
     )
     return {"types": dict(draft.everyone.table("outliers").aggregate("outlier_type, count(*)").order("1").fetchall())}
 

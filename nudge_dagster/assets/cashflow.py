@@ -23,9 +23,16 @@ DIPS = "cash_forecast.dips"
 ENRICHED = "enriched_transactions"
 
 
+def _was_skipped(draft: Draft) -> bool:
+    """Making the empty tables again would take as long as full ones do in a small bank."""
+    return "skipped" in draft.facts_of(draft.asset, back=1)
+
+
 def _balances(draft: Draft) -> Facts:
     month = draft.month
     if not checks.total(draft, ENRICHED, "count(balance)"):
+        if _was_skipped(draft):
+            return draft.repeat_last_month()
         nothing = draft.everyone.table(ENRICHED).limit(0).to_arrow_table()
         draft.save_shards(lambda s: {"balances": month_balances(s.con, nothing, None, month)})
         return SKIPPED
@@ -48,6 +55,8 @@ def _unreconciled(draft: Draft) -> str | None:
 
 def _upcoming_payments(draft: Draft) -> Facts:
     month, has_balances = draft.month, draft.rows("balances") > 0
+    if not has_balances and _was_skipped(draft):
+        return draft.repeat_last_month()
 
     def make(shard: Reader) -> Tables:
         recurring, runs, income = (shard.table(table).filter(str(has_balances)) for table in STREAMS)
@@ -87,6 +96,8 @@ def _learn(draft: Draft) -> tuple[Model, str | None]:
 
 
 def _cash_forecast(draft: Draft) -> Facts:
+    if not draft.rows("balances") and _was_skipped(draft):
+        return draft.repeat_last_month()
     month, (state, reason) = draft.month, _learn(draft)
     model = state.pop("dips")
     draft.save_model(state)
@@ -132,7 +143,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
             "cashflow",
             "Next month's expected income, bills, subscriptions, instalments and loan payments.",
             _upcoming_payments,
-            [Need("balances"), Need("recurring_payments"), Need("income_streams")],
+            [Need("balances"), Need("recurring_payments"), Need("income_streams"), Need("upcoming_payments", back=1)],
         ),
         MonthlyAsset(
             "cash_forecast",

@@ -18,7 +18,7 @@ from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
 from nudge_core.months import label
 from nudge_core.numeric.arrays import Model
 from nudge_core.numeric.threads import in_threads
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts
 from nudge_core.segmentation.schedule import Step
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
 from nudge_dagster.config import Config
@@ -127,7 +127,7 @@ def _enriched_transactions(draft: Draft) -> Facts:
     draft.combine("unclassified_merchants", summary.LARGEST_UNCLASSIFIED)
     counts = dict(draft.everyone.table("category_coverage").project("source, transactions").fetchall())
     total = sum(counts.values())
-    draft.save_plot("coverage", lambda: plots.ranking("Spending rows, by how the category is known", counts))
+    draft.save_plot("coverage", lambda: charts.ranking("Spending rows, by how the category is known", counts))
     return facts | {
         "spending_rows": total,
         "coverage": round(1 - counts.get(summary.UNKNOWN, 0) / total, 4) if total else None,

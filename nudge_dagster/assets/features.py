@@ -15,7 +15,7 @@ from nudge_core.features.rfm import rfm
 from nudge_core.features.series import Panel, build_panel, monthly_series
 from nudge_core.features.summary import summarize
 from nudge_core.numeric.arrays import Model
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts
 from nudge_core.segmentation.schedule import Step
 from nudge_dagster import checks
 from nudge_dagster.assets.fitting import plan_side_fit, side_settings
@@ -70,7 +70,7 @@ def _series(draft: Draft) -> Facts:
     sums = ", ".join(f"coalesce(sum({column}), 0)::DOUBLE AS {sql.name(name)}" for name, column in columns.items())
     totals = sql.query_row(draft.con, f"SELECT {sums} FROM series", series=draft.everyone.table("series"))
     spent = {category: totals[category] for category in taxonomy.spending if totals[category]}
-    draft.save_plot("spending", lambda: plots.ranking("Spending this month", spent))
+    draft.save_plot("spending", lambda: charts.ranking("Spending this month", spent))
     return {"revenue": totals["revenue"], "expenses": totals["expenses"]}
 
 

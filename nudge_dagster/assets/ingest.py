@@ -16,7 +16,7 @@ from nudge_core.ingest.mapping import ATTRIBUTES, INPUT_COLUMNS, TEXT_COLUMNS
 from nudge_core.ingest.repeats import NO_ROWS, REPEATS, accepted_rows, disagreeing_files, moved_rows, rejected_rows
 from nudge_core.ingest.totals import typical_payment
 from nudge_core.months import shift
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts
 from nudge_dagster import checks
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -91,7 +91,7 @@ def _transactions(draft: Draft) -> Facts:
     draft.save_shards(accept)
     volume = sum(draft.each_shard(lambda s: measure_volume(s.con, s.table("transactions"))), Volume())
     earlier = {m: e.facts["volume"]["rows"] for (asset, m), e in draft.entries.items() if asset == "transactions"}
-    draft.save_plot("volume", lambda: plots.by_month("Transactions accepted", {**earlier, draft.month: volume.rows}))
+    draft.save_plot("volume", lambda: charts.by_month("Transactions accepted", {**earlier, draft.month: volume.rows}))
     given = {field for part in source.parts for field in part.staged.how}
     is_known = not any(part.staged.is_adopted for part in source.parts)
     absent = [column for column in INPUT_COLUMNS if column not in {*given, "amount", *TEXT_COLUMNS[:2]} and is_known]

@@ -76,10 +76,11 @@ def _labels(algorithm: str, draft: Draft) -> Facts:
     plan, months = draft.model("feature_space")["plan"], draft.window()
     scaling, variables = config.segmentation.scaling, config.taxonomy.series
     scaler = space.fit_series(panel_of(sample, months, variables), scaling) if algorithm == SERIES else {}
+    described = ", ".join(["customer_id", *space.categorical_columns(scaling)])
 
     def points(reader: Reader) -> Points:
         series = space.scale_series(scaler, panel_of(reader, months, variables)) if scaler else None
-        return _points(config, reader.frame("features"), coordinates_of(reader), series)
+        return _points(config, reader.frame("features", columns=described), coordinates_of(reader), series)
 
     fixed = config.segmentation.parameters.get(algorithm, {})
     is_default = scaling != "paper"

@@ -8,7 +8,7 @@ from nudge_core import sql
 from nudge_core.features.fingerprints import commonest_shares, mix_width
 from nudge_core.features.rfm import rfm_scores, rfm_values
 from nudge_core.numeric.arrays import Array, Model
-from nudge_core.reporting import plots
+from nudge_core.reporting import charts, plots
 from nudge_core.segmentation import fading, lifestyle, naming, profiles, space, transitions
 from nudge_core.segmentation.algorithms import ALGORITHMS
 from nudge_core.segmentation.algorithms.interface import Parameters, Points
@@ -161,7 +161,7 @@ def _segment_transitions(draft: Draft) -> Facts:
     draft.save(transition_matrix=matrix)
     profiled = pd.concat(draft.everyone.frame("segment_profiles", back) for back in range(min(months, 2))[::-1])
     names = {str(segment): name for segment, name in fitting.names_of(profiled).items()}
-    draft.save_plot("flow", lambda: plots.flow("Peer groups", matrix[matrix.segmentation == "peer"], names))
+    draft.save_plot("flow", lambda: charts.flow("Peer groups", matrix[matrix.segmentation == "peer"], names))
     return {"fading": checks.total(draft, "momentum", "count(*) FILTER (is_fading)")}
 
 

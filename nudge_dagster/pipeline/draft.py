@@ -180,6 +180,17 @@ class Draft:
         self._keep([StoredFile.of(part, path)])
         return path
 
+    def repeat_last_month(self) -> Facts:
+        """For an asset with nothing to do again. Its tables must be empty, as rows would bear last month's date."""
+        before = shift(self.month, -1)
+        entry = self.entries[self.asset, before]
+        for file in entry.files:
+            assert not file.rows, f"{file.part} has rows"
+            path = new_file(self.root, self.month, file.part, Path(file.name).suffix)
+            share(self.workspace.warehouse.path(before, file), path)
+            self._keep([replace(file, name=path.name)])
+        return entry.facts
+
     def _save_or_share(self, part: str, suffix: str, write: Callable[[Path], object], is_unchanged: bool) -> None:
         earlier = self.file(part, back=1) if is_unchanged else None
         self.save_file(part, suffix, partial(share, earlier) if earlier else write)

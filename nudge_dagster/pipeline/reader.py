@@ -70,10 +70,10 @@ class Reader:
         is_whole = not any(held and (held[0] < low or held[1] > high) for _, held in mine)
         return [path for path, _ in mine], "true" if is_whole else f"{sql.CUSTOMER_BUCKET} BETWEEN {low} AND {high - 1}"
 
-    def scan(self, files: Sequence[Held]) -> str:
+    def scan(self, files: Sequence[Held], columns: str = "*") -> str:
         """SQL for the reader's rows of these files."""
         paths, condition = self._own(files)
-        return f"SELECT * FROM {parquet_scan(paths)} WHERE {condition}"
+        return f"SELECT {columns} FROM {parquet_scan(paths)} WHERE {condition}"
 
     def _files(self, table: str, months: list[date]) -> list[Held]:
         files = [
@@ -86,8 +86,8 @@ class Reader:
         return files
 
     def _relation(self, table: str, months: list[date], columns: str) -> duckdb.DuckDBPyRelation:
-        rows = self.scan(self._files(table, months))
-        return self.con.sql(f"SELECT {columns} FROM (SELECT {shown_columns(table)} FROM ({rows}))")
+        rows = self.scan(self._files(table, months), shown_columns(table))
+        return self.con.sql(f"SELECT {columns} FROM ({rows})")
 
     def columns(self, table: str, back: int = 0) -> StoredColumns:
         paths, condition = self._own(self._files(table, [shift(self.month, -back)]))
@@ -118,14 +118,15 @@ class Reader:
     def forget(self, key: object) -> None:
         self.cache.pop((key, self.buckets), None)
 
-    def frame(self, table: str, back: int = 0) -> pd.DataFrame:
+    def frame(self, table: str, back: int = 0, columns: str = "* EXCLUDE (month)") -> pd.DataFrame:
         """In order of `customer_id`, so that tables with the same customers line up. It is shared: don't change it."""
+        month = shift(self.month, -back)
 
         def read() -> pd.DataFrame:
-            rows = self.table(table, back)
+            rows = self._relation(table, [month], columns)
             return (rows.order("customer_id") if "customer_id" in rows.columns else rows).df()
 
-        return self.cached(tuple(file.name for file in self.inputs[table, shift(self.month, -back)]), read)
+        return self.cached((columns, *(file.name for file in self.inputs[table, month])), read)
 
     def segments_before(self, table: str, ids: pd.Series) -> Array:
         """Last month's `segment` of each id, or -1."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import date
+from functools import lru_cache
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -54,9 +55,10 @@ class StoredFile:
 
     def is_intact(self, path: Path) -> bool:
         """A file whose size and time are as recorded is taken on trust."""
-        if not path.exists():
+        try:
+            stat = path.stat()
+        except FileNotFoundError, NotADirectoryError:
             return False
-        stat = path.stat()
         return (stat.st_size, stat.st_mtime_ns) == (self.size, self.modified_ns) or checksum(path) == self.checksum
 
 
@@ -69,6 +71,7 @@ class Entry:
     facts: Facts = field(default_factory=dict)
 
 
+@lru_cache(1024)
 def month_folder(root: Path, month: date) -> Path:
     return root / "months" / label(month)
 
