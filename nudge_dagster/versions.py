@@ -134,5 +134,6 @@ def logic_version(*logic: Callable[..., Any] | str, root: Path = ROOT) -> str:
     if (key := repr(named)) not in known:
         known[key] = _version(root, {name for each in named for name in _with_members(root, each)})
         with suppress(OSError):  # an installation may be read-only
+            (root / REMEMBERED).parent.mkdir(exist_ok=True)
             write_atomically(root / REMEMBERED, json.dumps(known).encode())
     return known[key]
