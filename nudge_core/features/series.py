@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from nudge_core import sql
 from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.threads import in_threads
 from nudge_core.taxonomy import Taxonomy
 
 
@@ -68,7 +70,8 @@ class Panel:
     def of(self, ids: pd.Series) -> Panel:
         rows = pc.is_in(pa.array(self.customers.customer_id, pa.string()), pa.array(ids, pa.string()))
         wanted = rows.to_numpy(zero_copy_only=False)
-        return Panel(self.customers[wanted].reset_index(drop=True), self.variables, self.months, self.values[wanted])
+        values = self.values.transpose(1, 0, 2).compress(wanted, axis=1).transpose(1, 0, 2)  # in the same layout
+        return Panel(self.customers[wanted].reset_index(drop=True), self.variables, self.months, values)
 
     def months_since(self, column: str) -> Array:
         """For each customer and month, how long after the customer's month in `column` that is."""
@@ -81,6 +84,10 @@ def build_panel(
 ) -> Panel:
     """Everyone with a transaction in `months`. `series` holds those months' rows, with a `month` column."""
     return panel_from(con, [(series, variables)], customers, months)
+
+
+def _fill(panel: Panel, cells: Array, named: tuple[str, pa.ChunkedArray]) -> None:
+    panel[named[0]].reshape(-1)[cells] = named[1].to_numpy()
 
 
 def panel_from(
@@ -100,8 +107,6 @@ def panel_from(
         text = f"""SELECT person * {len(months)} + date_diff('month', {first}, month), {amounts}
             FROM series JOIN people USING (customer_id)"""
         cells, *columns = sql.query(con, text, series=series, people=places).columns
-        at = cells.to_numpy()
-        for variable, column in zip(own, columns, strict=True):
-            panel[variable].reshape(-1)[at] = column.to_numpy()
+        in_threads(partial(_fill, panel, cells.to_numpy()), zip(own, columns, strict=True))
     values[:, panel.months_since("first_month") < 0] = np.nan
     return panel

@@ -10,7 +10,7 @@ from nudge_core.anomalies.routine import budget_panel
 from nudge_core.reporting import charts
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
-from nudge_dagster.assets.features import panel_needs
+from nudge_dagster.assets.features import panel_needs, shared_panel
 from nudge_dagster.assets.segmentation import SERIES, coordinates_of
 from nudge_dagster.config import Config
 from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
@@ -33,9 +33,8 @@ def _anomaly_scores(draft: Draft) -> Facts:
         return {**windows, **{table: reader.table(table) for table in evidence.MONTH_TABLES}}
 
     def grouped(reader: Reader) -> norms.Grouped:
-        """In a small bank the sample is everyone, and is read once."""
         segments, shapes = (reader.frame(table).segment.to_numpy() for table in ("segments", _shapes_table(config)))
-        panel = reader.cached(PANEL, lambda: budget_panel(reader.con, inputs(reader), months, config.taxonomy))
+        panel = shared_panel(reader, PANEL, lambda own: budget_panel(own.con, inputs(own), months, config.taxonomy))
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
 
     def weigh(shard: Reader) -> Tables:

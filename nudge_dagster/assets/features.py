@@ -1,6 +1,6 @@
 """A month's transactions to its aggregates, and windows of those to a row for each customer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -26,17 +26,23 @@ from nudge_dagster.pipeline.reader import Reader
 from nudge_dagster.storage.warehouse import EVERYONE
 
 
-def panel_of(reader: Reader, months: Sequence[date], variables: Sequence[str]) -> Panel:
+def shared_panel(reader: Reader, key: object, read: Callable[[Reader], Panel]) -> Panel:
     """Where one shard holds everyone, the sample's panel is cut from that one's."""
 
     def make() -> Panel:
-        customers = reader.table("customers")
-        if reader.buckets != EVERYONE and reader.is_unsharded:
-            whole = panel_of(replace(reader, buckets=EVERYONE), months, variables)
-            return whole.of(customers.project("customer_id").df().customer_id)
-        return build_panel(reader.con, reader.window("series", len(months)), customers, months, variables)
+        if reader.buckets == EVERYONE or not reader.is_unsharded:
+            return read(reader)
+        whole = shared_panel(replace(reader, buckets=EVERYONE), key, read)
+        return whole.of(reader.frame("customers", columns="customer_id").customer_id)
 
-    return reader.cached(("panel", *variables), make)
+    return reader.cached(key, make)
+
+
+def panel_of(reader: Reader, months: Sequence[date], variables: Sequence[str]) -> Panel:
+    def read(own: Reader) -> Panel:
+        return build_panel(own.con, own.window("series", len(months)), own.table("customers"), months, variables)
+
+    return shared_panel(reader, ("panel", *variables), read)
 
 
 def entries_of(reader: Reader, config: Config) -> Entries:

@@ -5,5 +5,5 @@ import os
 
 
 def tune_process() -> None:
-    gc.set_threshold(200_000)  # imports make a million lasting objects, and collecting among them costs seconds
+    gc.set_threshold(1_500_000)  # imports make a million lasting objects, and collecting among them costs seconds
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a run uses no more, and the others would spin while it starts
