@@ -12,7 +12,7 @@ from nudge_core import sql
 from nudge_core.alerts.rules import Case, Rule
 from nudge_core.cashflow.columns import NO_FORECASTS
 from nudge_core.errors import ConfigError
-from nudge_core.features.duplicates import TOTAL_REPEATS
+from nudge_core.features.duplicates import MERCHANT_HABITS
 from nudge_core.taxonomy import WITHOUT_A_PAYEE, Taxonomy
 
 DETAILS = {
@@ -70,10 +70,7 @@ def rule_sources(taxonomy: Taxonomy, **tables: sql.Table) -> dict[str, sql.Query
             SELECT {every}, {protected} AND subcategory IS DISTINCT FROM 'gym' AS is_protected,
                 date_diff('month', known_from, streak_start) AS months_before
             FROM recurring_payments {joined}""",
-        "repeated_charges": f"""
-            SELECT {every} FROM repeated_charges JOIN (
-                SELECT merchant, repeats AS merchant_repeats, occasions AS merchant_occasions FROM ({TOTAL_REPEATS})
-            ) USING (merchant) {joined}""",
+        "repeated_charges": f"SELECT {every} FROM repeated_charges JOIN ({MERCHANT_HABITS}) USING (merchant) {joined}",
         "cash_forecast": f"""
             SELECT *, {protected} OR coalesce(subcategory, '') IN ('giving', 'funeral', 'gambling') AS is_protected,
                 merchant NOTNULL AND coalesce(subcategory, '') NOT IN {WITHOUT_A_PAYEE} AS has_payee

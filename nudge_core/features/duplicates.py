@@ -6,6 +6,7 @@ from datetime import date
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.features.cadences import by_cadence
 from nudge_core.months import shift
 from nudge_core.taxonomy import Taxonomy
 
@@ -19,13 +20,29 @@ PAID_IN_EQUAL_SUMS = (
 )
 # Buses, trains, tolls, parking and flights: two people, or two ways. The larger airlines have codes of their own.
 IS_A_FARE = "mcc IN ('4111', '4112', '4131', '4511', '4784', '7523') OR mcc BETWEEN '3000' AND '3350'"
-BOUGHT_DAILY = ("food", "transport", "leisure", "unclassified")
+BOUGHT_AGAIN = ("food", "transport", "leisure", "health", "unclassified")
+# Two children, two rooms, two passports or two contracts cost the same, and are paid at one sitting.
+IS_PAID_PER_HEAD = """category IN ('education', 'fees_taxes', 'communication')
+    OR subcategory IN ('rent', 'insurance', 'utilities', 'travel')"""
+# Of a plan's cadence. After a longer gap, one of the two charges is for the time that was missed.
+MAX_PLAN_GAP = 1.6
 
 TOTAL_REPEATS = """
     SELECT merchant, sum(occasions)::BIGINT AS occasions, sum(repeats)::BIGINT AS repeats
     FROM merchant_repeats GROUP BY merchant
 """
+# A merchant that charges many people twice in one month has had a fault. So where its earlier months show its habit,
+# the last is left out.
+MIN_EARLIER_OCCASIONS = 50
+MERCHANT_HABITS = f"""
+    SELECT merchant, sum(repeats)::BIGINT AS merchant_repeats, sum(occasions)::BIGINT AS merchant_occasions FROM (
+        FROM (SELECT *, month < max(month) OVER () AS is_earlier FROM merchant_repeats)
+        QUALIFY is_earlier
+            OR sum(occasions * is_earlier::INTEGER) OVER (PARTITION BY merchant) < {MIN_EARLIER_OCCASIONS}
+    ) GROUP BY merchant
+"""
 NO_REPEATS = "SELECT '' AS customer_id, '' AS merchant, current_date AS last_repeat LIMIT 0"
+NO_RUNS = "SELECT '' AS customer_id, '' AS merchant, '' AS cadence, current_date AS last_charge LIMIT 0"
 
 
 def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.Table:
@@ -54,9 +71,11 @@ def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.T
             first_at::DATE = last_at::DATE OR minutes_apart <= 60 AS is_one_visit,
             any_value(at_price) > count(*)
                 OR bool_or(is_instalment OR subcategory IN {PAID_IN_EQUAL_SUMS} OR {IS_A_FARE})
-                OR min(category) IN {BOUGHT_DAILY} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed
+                OR min(category) IN {BOUGHT_AGAIN} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed
                     AND min(category) = 'transport' AND min(subcategory) IS DISTINCT FROM 'fuel')
-                    AND NOT coalesce(bool_or(subcategory IN ('streaming', 'gym')), false) AS is_often_twice
+                    AND NOT coalesce(bool_or(subcategory IN ('streaming', 'gym', 'insurance')), false)
+                AS is_often_twice,
+            coalesce(bool_or({IS_PAID_PER_HEAD}), false) AS is_paid_per_head
         FROM numbered GROUP BY customer_id, merchant, price, run
         HAVING count(*) > 1 AND last_at >= {sql.literal(month)}
             AND NOT (count(order_id) > 0 AND min(order_id) = max(order_id))
@@ -86,13 +105,21 @@ def _repeats_among(
         "charges": charges,
         "repeats": _equal_charges(con, charges, month),
         "before": earlier["repeat_history"] if earlier else con.sql(NO_REPEATS),
+        "runs": earlier["merchant_history"] if earlier else con.sql(NO_RUNS),
     }
-    repeated = """
+    repeated = f"""
         -- Without clock times, only the rest of the day tells a slip at the till from a day of buying there.
         WITH beside AS (
             SELECT customer_id, merchant, price, last_at, count(*) AS others
             FROM charges JOIN (FROM repeats WHERE is_untimed) USING (customer_id, merchant)
             WHERE moment BETWEEN first_at AND last_at AND amount < 0 AND amount <> -price GROUP BY ALL
+        ),
+        plans AS (
+            SELECT customer_id, merchant, last_at,
+                bool_or(first_at::DATE - last_charge <= {MAX_PLAN_GAP} * days) AS is_paid_up
+            FROM (SELECT *, {by_cadence("days")} AS days FROM runs SEMI JOIN repeats USING (customer_id, merchant))
+                JOIN repeats USING (customer_id, merchant)
+            WHERE days NOTNULL GROUP BY ALL
         ),
         habits AS (
             SELECT customer_id, count(DISTINCT merchant) AS merchants FROM (
@@ -101,13 +128,15 @@ def _repeats_among(
             ) GROUP BY customer_id
         )
         SELECT customer_id, merchant, category, price, charges, refunds, first_at::DATE AS first_date,
-            last_at::DATE AS charge_date, minutes_apart, coalesce(is_often_twice, false) AS is_often_twice,
+            last_at::DATE AS charge_date, minutes_apart,
+            coalesce(is_often_twice, false) OR coalesce(NOT is_paid_up, is_paid_per_head) AS is_often_twice,
             count(*) OVER (PARTITION BY customer_id, merchant) - 1 + (last_repeat NOTNULL)::INTEGER
                 AS own_other_repeats,
             coalesce(merchants, 0) - (is_one_visit OR last_repeat NOTNULL)::INTEGER AS other_merchants_repeated,
             coalesce(others, 0) AS other_charges_that_day
         FROM repeats LEFT JOIN habits USING (customer_id) LEFT JOIN before USING (customer_id, merchant)
             LEFT JOIN beside USING (customer_id, merchant, price, last_at)
+            LEFT JOIN plans USING (customer_id, merchant, last_at)
     """
     by_merchant = f"""
         WITH every AS (
@@ -128,4 +157,5 @@ def _repeats_among(
         "repeat_history": history,
         "closing_charges": f"FROM charges WHERE amount < 0 AND moment >= {sql.literal(shift(month, 1))} - 1",
     }
-    return {name: sql.query(con, text, **tables) for name, text in queries.items()}
+    with sql.bound(con, **tables):
+        return {name: sql.query(con, text) for name, text in queries.items()}

@@ -89,6 +89,11 @@ REPEATS = {
     "told_once": (on(70, "02-28 10:00", "02-28 10:01"), [(2, 2, False, 0)]),
     "return_fare": (on(40, "02-03 08:00", "02-03 18:00", category="transport"), [(2, 2, True, 0)]),
     "cash": (on(50, "02-03 08:00", "02-03 08:01", subcategory="cash"), [(2, 2, True, 0)]),
+    "two_pupils": (on(900, "02-03 08:00", "02-03 08:01", category="education"), [(2, 2, True, 0)]),
+    "two_rooms": (on(200, "02-03 08:00", "02-03 08:01", subcategory="travel"), [(2, 2, True, 0)]),
+    "two_patients": (on(80, "02-03 08:00", "02-03 08:40", category="health"), [(2, 2, True, 0)]),
+    "bill_taken_twice": (on(60, "01-09", "02-09", "03-09", "03-09", category="communication"), [(3, 2, False, 0)]),
+    "bill_made_up": (on(60, "01-09", "02-09", "04-09", "04-09", category="lifestyle"), [(4, 2, True, 0)]),
     "days_apart": (on(50, "02-03", "02-05"), []),
     "one_order": (on(50, "02-03", "02-03", order_id="7"), []),
 }
