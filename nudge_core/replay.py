@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.anomalies import evidence, norms
+from nudge_core.anomalies import evidence, last_year, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.routine import budget_panel
 from nudge_core.features import ledger
@@ -42,6 +42,7 @@ class Replay:
     first_month: date
     window_months: int
     kept: dict[date, dict[str, pa.Table]] = field(default_factory=dict)
+    _series: list[pa.Table] = field(default_factory=list)
 
     def add(self, month: date, transactions: pa.Table, more: Mapping[str, pa.Table] | None = None) -> None:
         """`more` are further tables of the month, to be read as a `window`."""
@@ -52,6 +53,7 @@ class Replay:
         self.kept[month] = {
             name: rows.append_column("month", pa.repeat(month, len(rows))) for name, rows in made.items()
         }
+        self._series = [*self._series, self.kept[month]["series"]][-last_year.YEAR - last_year.MONTHS :]
         self.kept = dict(list(self.kept.items())[-self.window_months :])
 
     def window(self, table: str) -> pa.Table:
@@ -68,5 +70,7 @@ class Replay:
         points = Points(space.project(model, space.scale(model, features)))
         segments = assign(fit_clustering(points, "kmeans", {}, search=search, seed=study.seed), points).labels
         grouped = norms.Grouped(budget_panel(con, inputs, months, study.taxonomy), segments, segments, points.values)
-        weighed = evidence.weigh_evidence(con, grouped, norms.fit_norms(grouped, study, self.first_month), inputs)
+        fitted, old = norms.fit_norms(grouped, study, self.first_month), self._series[: -last_year.YEAR]
+        streams = inputs["income_streams"]
+        weighed = evidence.weigh_evidence(con, grouped, fitted, streams, pa.concat_tables(old) if old else None)
         return Judged(grouped.panel.customers, features, segments, weighed)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.alerts import firing
+from nudge_core.anomalies import last_year
 from nudge_core.anomalies.interface import Study
 from nudge_core.backtest import planting, scoring
 from nudge_core.errors import MissingInputError
@@ -24,7 +25,6 @@ from nudge_dagster.pipeline.workspace import Progress, Workspace
 from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE
 
 FIRED = ["customer_id", "rule", "kind"]
-YEAR = 12
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class History:
     @property
     def replayed(self) -> list[date]:
         """Those that the longest planted trouble is judged on."""
-        return self.months[1 - planting.LONGEST_MONTHS - self.project.config.window_months :]
+        read = max(self.project.config.window_months, last_year.YEAR + last_year.MONTHS)
+        return self.months[1 - planting.LONGEST_MONTHS - read :]
 
     def reader(self, month: date) -> Reader:
         return replace(self.last, month=month)
@@ -105,7 +106,7 @@ def try_planted(
     config, con = history.project.config, history.last.con
     buckets = math.ceil(BUCKETS * config.sample_size / max(len(history.last.table("situation")), 1))
     sample = replace(history, last=replace(history.last, buckets=(0, min(buckets, BUCKETS))))
-    series = sample.last.window("series", YEAR).order("customer_id, month").df()
+    series = sample.last.window("series", last_year.YEAR).order("customer_id, month").df()
     truth = planting.plan_troubles(series, config.taxonomy, seed, share, kinds)
     troubled = truth.role != planting.UNTOUCHED
     if not troubled.any():

@@ -1,7 +1,5 @@
 """Showing customers to their peers' judges, and laying out all that the rules may ask about."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -9,6 +7,7 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import RuleSet, judge_by_group
+from nudge_core.anomalies.last_year import a_year_before, is_seasonal
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
 from nudge_core.anomalies.periods import PERIODS
 from nudge_core.anomalies.situation import describe_situation, name_missed_pay, rise_lately
@@ -17,7 +16,7 @@ from nudge_core.numeric.arrays import Array
 
 # What the stage reads: of every month in the window, and of the month alone.
 WINDOW_TABLES = ("series", "budget_parts")
-MONTH_TABLES = ("customers", "feed_coverage", "paced_income", "income_streams")
+MONTH_TABLES = ("customers", "feed_coverage", "paced_income")
 MONEY = (
     "latest",
     "average",
@@ -33,11 +32,15 @@ MONEY = (
 
 
 def weigh_evidence(
-    con: sql.Connection, customers: Grouped, norms: Norms, tables: Mapping[str, sql.Table]
+    con: sql.Connection,
+    customers: Grouped,
+    norms: Norms,
+    income_streams: sql.Table,
+    old_series: sql.Table | None = None,
 ) -> dict[str, sql.Table]:
     """`anomaly_scores`; `evidence`, with a row for each customer and variable; and each customer's `situation`.
 
-    `tables` are the WINDOW_TABLES and MONTH_TABLES.
+    `old_series` has the months that `a_year_before` asks for.
     """
     taxonomy, found = norms.study.taxonomy, dict[str, Array]()
     own = budgets_under(customers.panel, norms.study, norms.first_month).with_min_scale(norms.min_scale)
@@ -50,6 +53,8 @@ def weigh_evidence(
         # It sees a slow climb, which inflates the noise that `change_z` divides by.
         "trend_t": arrays.slope_t(own.amounts),
     }
+    last_year = None if old_series is None else a_year_before(con, old_series, customers.panel, taxonomy)
+    found["is_seasonal"] = is_seasonal(own, found, last_year)
     for months in PERIODS:
         reimbursed = rise_lately(customers.panel["reimbursed"], months)[:, None]
         found["offset_by"] += reimbursed * (found["period_months"] == months)
@@ -60,7 +65,7 @@ def weigh_evidence(
     situation = pa.table({key: pa.array(values, from_pandas=True) for key, values in described.items()})
     made: dict[str, sql.Table] = {
         "evidence": _long_table(ids, own.variables, found),
-        "situation": name_missed_pay(con, situation, tables["income_streams"]),
+        "situation": name_missed_pay(con, situation, income_streams),
     }
     return {"anomaly_scores": _anomaly_scores(con, made, norms.study.rule_set), **made}
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from nudge_core import sql
-from nudge_core.anomalies import evidence, norms
+from nudge_core.anomalies import evidence, last_year, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.routine import budget_panel
@@ -17,7 +17,7 @@ from nudge_dagster.pipeline.asset import Facts, MonthlyAsset, Need
 from nudge_dagster.pipeline.draft import Draft, Tables
 from nudge_dagster.pipeline.reader import Reader
 
-PANEL, STREAMS = "budget_panel", "income_streams"
+PANEL = "budget_panel"
 
 
 def _shapes_table(config: Config) -> str:
@@ -38,7 +38,8 @@ def _anomaly_scores(draft: Draft) -> Facts:
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
 
     def weigh(shard: Reader) -> Tables:
-        return evidence.weigh_evidence(shard.con, grouped(shard), fitted, {STREAMS: shard.table(STREAMS)})
+        old = shard.window("series", last_year.MONTHS, last_year.YEAR) if shard.has("series", last_year.YEAR) else None
+        return evidence.weigh_evidence(shard.con, grouped(shard), fitted, shard.table("income_streams"), old)
 
     study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
     learned = None if draft.facts_of("segments")["is_new_fit"] else draft.earlier_model()
@@ -87,6 +88,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 *panel_needs(config),
                 *map(Need, groups),
                 Need("monthly_ledger", config.window_months),
+                Need("series", last_year.MONTHS, back=last_year.YEAR),
                 Need("anomaly_scores", back=1),
             ],
             lambda *_: (config.alerts.rule_set, config.anomalies),

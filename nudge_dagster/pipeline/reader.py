@@ -103,9 +103,9 @@ class Reader:
     def earlier(self, table: str) -> duckdb.DuckDBPyRelation | None:
         return self.table(table, 1) if self.has(table, 1) else None
 
-    def window(self, table: str, months: int) -> duckdb.DuckDBPyRelation:
-        """This month and those before it, with their `month` column."""
-        return self._relation(table, [shift(self.month, -back) for back in range(months)], "*")
+    def window(self, table: str, months: int, back: int = 0) -> duckdb.DuckDBPyRelation:
+        """A month and those before it, with their `month` column."""
+        return self._relation(table, [shift(self.month, -back - step) for step in range(months)], "*")
 
     def cached[T](self, key: object, make: Callable[[], T]) -> T:
         """What an earlier asset of this month made under `key` for these customers, or else `make`'s. It is shared."""
