@@ -29,8 +29,12 @@ LOCATED = re.compile(r"(.{22}) ([A-Z][A-Z .-]{2,13}?) +(?:[A-Z]{2}|BRA|GBR|USA|C
 MONTH = re.compile(r"\d\d?(?:JAN|FE[BV]|MAR|A[PB]R|MA[YI]|JU[NL]|AUG|AGO|SE[PT]|OCT|OUT|NOV|DE[CZ])")
 # Beside these words stands who pays, or who is paid.
 KINDS_WITH_A_PARTY = ("salary", "refund")
+CHARGES = ("bank_fee", "interest")
 # Beside these stands a place, or what the charge was for.
-KINDS_WITHOUT_A_PARTY = ("cash", "bank_fee", "interest")
+KINDS_WITHOUT_A_PARTY = ("cash", *CHARGES)
+BILLERS = ("home.rent", "home.utilities", "communication", "education")
+# After the other party's tax number stands their bank, whose name may speak of loans or savings.
+THEIR_BANK = re.compile(r" - [•*#\d]{2,3}\.[•*#\d./-]{9,15} - .*")
 
 
 class Party(NamedTuple):
@@ -216,10 +220,29 @@ def find_party(tokens: Sequence[str]) -> Party:
     return Party(readable(words), key_of(words), label, confidence, False, is_firm or has_processor, is_person, is_firm)
 
 
+def _is_anothers_charge(tokens: Sequence[str], start: int, end: int) -> bool:
+    """Whether the words of a fee or of interest belong to a payment to someone else than the bank."""
+    known, phrase = lexicon(), "".join(tokens[start:end])
+    rest = [word for word in (*tokens[:start], *tokens[end:]) if word.isalpha() and word not in known.rails]
+    if phrase in known.lists["shared_charges"]:
+        return any(len(word) > 1 and word not in known.banking for word in rest)
+    name, rails = _skip_rail(tokens[:start], set())
+    if "transfer" in rails and start > name + 1 and find_party(tuple(tokens[name:start])).is_person:
+        return True
+    if phrase not in known.lists["added_to_bills"] or not rest:
+        return False
+    labels = [value.label for _, _, value in known.words.find(rest) if not value.is_weak]
+    labels += [brand.label for word in rest if (brand := known.brands.get(word)) and not brand.is_ambiguous]
+    return any(label.startswith(BILLERS) for label in labels) or "rent" in map(known.kinds.values.get, rest)
+
+
 def _wording(tokens: Sequence[str]) -> list[tuple[int, int, str]]:
     """The bank's phrases. An abbreviation such as `SAL` or `TAR` may as well be a word of a shop's name."""
     known = lexicon()
     phrases = [found for found in known.kinds.find(tokens) if found[2] != NO_TRADE]
+    phrases = [found for found in phrases if found[2] not in CHARGES or not _is_anothers_charge(tokens, *found[:2])]
+    if phrases and tokens[phrases[-1][0]] in known.lists["after_employer"]:
+        phrases = [found for found in phrases if found[2] not in ("loan", "mortgage")]
     unsure = [found for found in phrases if found[1] == found[0] + 1 and tokens[found[0]] in known.lists["unsure"]]
     if not unsure:
         return phrases
@@ -240,7 +263,7 @@ def _memo(tokens: Sequence[str], party: Party) -> str:
 
 @lru_cache(REMEMBERED)
 def describe(shape: str) -> Descriptor:
-    known, text = lexicon(), plain(shape[:MAX_LENGTH]).strip()
+    known, text = lexicon(), THEIR_BANK.sub("", plain(shape[:MAX_LENGTH]).strip())
     tokens = _tokens(text)
     phrases = [] if known.kinds.first_words.isdisjoint(tokens) else _wording(tokens)
     wording = {at for start, end, kind in phrases if kind in KINDS_WITH_A_PARTY for at in range(start, end)}

@@ -85,6 +85,7 @@ class Lexicon:
     words: Phrases[Word]
     cut_words: dict[str, Word]
     telling: frozenset[str]  # words that may mean something in a name
+    banking: frozenset[str]  # words that may stand beside a bank's own fee
     glued_words: dict[str, list[tuple[str, Word]]]
 
 
@@ -157,5 +158,6 @@ def lexicon() -> Lexicon:
         words=phrases,
         cut_words=cut_words,
         telling=phrases.first_words.union(cut_words, _phrases(listed["places"].replace(" ", ",")), *endings),
+        banking=lists["banking"].union(lists["months"], *map(words_of, statements["kinds"].values())),
         glued_words=dict(glued),
     )

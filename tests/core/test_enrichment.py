@@ -37,6 +37,28 @@ CASES = {
         (row("01-30", 200, "RESGATE CDB"), "investment.savings"),
         (row("01-30", 2, "RENDIMENTO POUPANCA"), "income.interest"),
     ],
+    "fees and interest that aren't the bank's": [
+        (row("01-02", -11, "MONTHLY SERVICE FEE PREMIER CHECKING"), "fees_taxes.bank_fee"),
+        (row("01-02", -12, "ANUIDADE DIFERENCIADA TIT 03/12", card=True), "fees_taxes.bank_fee"),
+        (row("01-02", -13, "TARIFA PIX ENVIADO BRUNO LIMA"), "fees_taxes.bank_fee"),
+        (row("01-03", -14, "PUREGYM MONTHLY FEE"), "health.gym"),
+        (row("01-04", -15, "QUORZIK SERVICE CHARGE"), "unclassified"),
+        (row("01-05", -16, "MORTGAGE INTEREST"), "debt.mortgage"),
+        (row("01-06", -17, "ALUGUEL E ENCARGOS APTO 12"), "home.rent"),
+        (row("01-07", -18, "CONTA DE LUZ CEMIG COM JUROS"), "home.utilities"),
+        (row("01-08", -19, "PIX ENVIADO BRUNO LIMA JUROS"), "unclassified.person"),
+    ],
+    "a lender's name that is no loan": [
+        (row("01-02", 900, "ZUNGA MORTGAGE CO PAYROLL"), "income.salary"),
+        (row("01-03", 800, "SALARY FINANCE LOAN"), "transfer.loan"),
+        (row("01-04", 70, "Pix recebido - BRUNO LIMA - •••.123.456-•• - ZUNGA FINANCIAMENTO S.A."), "income.person"),
+    ],
+    "debt that is carried or moved": [
+        (row("01-02", -700, "SALDO EM ROTATIVO", card=True), OWN),
+        (row("01-03", -20, "JUROS DE ROTATIVO", card=True), "fees_taxes.interest"),
+        (row("01-20", 300, "OVERDRAFT PROTECTION XFER"), OWN),
+        (row("01-21", 100, "BRIGIT ADVANCE"), "transfer.loan"),
+    ],
     "own transfers": [
         (row("01-05", -300, "TRANSFER TO SAVINGS"), OWN),
         (row("01-05", 300, "TRANSFER FROM CURRENT"), OWN),
