@@ -15,13 +15,16 @@ settings.register_profile("quick", max_examples=20, deadline=None, derandomize=T
 settings.load_profile("quick")
 os.environ.pop("DAGSTER_HOME", None)
 os.environ.pop("NUDGE_CONFIG", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child process would compile the packages again
 
 
 @pytest.fixture(scope="session")
 def quick_home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dagster")
     storage = "{module: dagster._core.storage.event_log, class: InMemoryEventLogStorage}"
-    (folder / "dagster.yaml").write_text(f"event_log_storage: {storage}\ntelemetry: {{enabled: false}}\n")
+    logs = "{module: dagster._core.storage.noop_compute_log_manager, class: NoOpComputeLogManager}"
+    settings = f"event_log_storage: {storage}\ncompute_logs: {logs}\ntelemetry: {{enabled: false}}\n"
+    (folder / "dagster.yaml").write_text(settings)
     return folder
 
 

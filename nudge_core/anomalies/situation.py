@@ -14,6 +14,7 @@ RECENT_MONTHS = 3
 LOAN_MONTHS = 6
 # Of scale: a smaller step in repayments is a change of rate, and smaller bills say nothing of where someone banks.
 MIN_DEBT_STEP = 0.015
+MIN_LOAN = 0.25
 MIN_CATEGORY_LEVEL = 0.02
 MIN_BILLS = 0.05
 MIN_TOP_UP = 0.6
@@ -90,6 +91,7 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
     giving = panel["giving_and_funerals"]
     protected = giving + sum(own[category] for category in taxonomy.protected if category in own.variables)
     debt_rise = np.fmax(np.fmax(of("debt", "recent"), of("debt", "latest")) - of("debt", "usual"), 0)
+    debt, debt_rise = _debt(panel, own), np.maximum(debt_rise, of("debt", "trend") * own.months)
     results = [of("result", measure) for measure in ("average", "recent", "latest")]
     # A thirteenth salary doesn't mend a budget.
     results.append(arrays.mean((panel["paced_income"] - own["expenses"])[:, -RECENT_MONTHS:]))
@@ -116,14 +118,15 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         "debt_share_mean": of("debt", "share").round(6),
         "deficit_months": (own["result"] < 0).sum(axis=1),
         "in_deficit": np.fmin.reduce(results) < 0,
-        "debt_is_growing": np.maximum(debt_rise, of("debt", "trend") * own.months) > 0.01 * own.scale,
+        # A loan that is still in the account is no money to spare.
+        "debt_is_growing": (debt_rise > 0.01 * own.scale) | (debt["borrowed"] > MIN_LOAN * own.scale),
         "protected_mean": np.nan_to_num(arrays.mean(protected)).round(2),
         "protected_change": rise_lately(protected).round(2),
         "lasting_protected_change": _lasting_rise(protected).round(2),
         "giving_change": rise_lately(giving).round(2),
         **{part: panel[part][:, -1].round(2) for part in ("bank_charges", "unnamed_fees")},
         **_card(panel, own),
-        **_debt(panel, own),
+        **debt,
     }
 
 

@@ -242,7 +242,7 @@ def _wording(tokens: Sequence[str]) -> list[tuple[int, int, str]]:
     phrases = [found for found in known.kinds.find(tokens) if found[2] != NO_TRADE]
     phrases = [found for found in phrases if found[2] not in CHARGES or not _is_anothers_charge(tokens, *found[:2])]
     if phrases and tokens[phrases[-1][0]] in known.lists["after_employer"]:
-        phrases = [found for found in phrases if found[2] not in ("loan", "mortgage")]
+        phrases = [found for found in phrases if found[2] not in ("loan", "old_loan", "mortgage")]
     unsure = [found for found in phrases if found[1] == found[0] + 1 and tokens[found[0]] in known.lists["unsure"]]
     if not unsure:
         return phrases
@@ -289,6 +289,8 @@ def describe(shape: str) -> Descriptor:
         and "card" not in biller.label
     ):
         party, kind = biller, ""  # `FATURA CLARO` is a phone bill
+    elif kind == "loan" and rail == "transfer" and party.is_person:
+        kind = "old_loan"  # between friends, the word may as well stand for paying one back
     elif kind == "own":
         party = Party()
     elif kind in KINDS_WITHOUT_A_PARTY and (rail != "purchase" or kind != "cash"):

@@ -11,7 +11,9 @@ KINDS = {
     "bank_fee": ("fees_taxes.bank_fee", "fees_taxes.bank_fee"),
     "interest": ("fees_taxes.interest", "income.interest"),
     "loan": ("debt.loan", "transfer.loan"),
-    "mortgage": ("debt.mortgage", "transfer.loan"),
+    "mortgage": ("debt.mortgage", "transfer.mortgage"),
+    # Money in under these words is no loan that a lender has just granted.
+    "old_loan": ("debt.loan", "transfer"),
     "maintenance": ("unclassified.person", "income.benefit"),
     "card_bill": ("card_payment.card_bill", "card_payment.card_bill"),
     "salary": ("", "income.salary"),
@@ -25,7 +27,7 @@ KINDS = {
     "reward": ("", "income"),
 }
 # Money in from these is no pay, whatever else is known.
-PAYERS = {"debt": "transfer.loan", "debt.loan": "transfer.loan"}
+PAYERS = {"debt": "transfer.loan", "debt.loan": "transfer.loan", "debt.mortgage": "transfer.mortgage"}
 PAYERS |= {same: same for same in ("investment", "investment.savings", "leisure.gambling")}
 # A shop's name can hold these words, as `SUPER SAVER FOODS` does.
 YIELDING = ("pension", "savings", "cash", "rent", "card_bill")

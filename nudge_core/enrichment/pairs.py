@@ -47,7 +47,7 @@ def _roles(payments: Payments, at: Array) -> Array:
     return np.select(
         [
             (category == verdicts.code("card_payment")) | verdicts.has("card_bill", rows=at),
-            is_moved & ~verdicts.has("loan", rows=at),
+            is_moved & ~verdicts.has("loan", "mortgage", rows=at),
             is_known & is_in & ~verdicts.is_spending(at),
             is_known | (rows.is_card[at] & ~is_in) | (rows.texts["rail"] == "purchase")[rows.texts.of_row[at]],
             payments.merchant.codes[at] == MISSING,

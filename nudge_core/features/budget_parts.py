@@ -36,7 +36,7 @@ FURTHER_PARTS = {
     # A bank may show either leg of the payment, or both.
     "card_paid": f"""greatest(-sum(amount) FILTER ({IS_CARD_BILL} AND amount < 0),
         sum(amount) FILTER ({IS_CARD_BILL} AND amount > 0))""",
-    "transfers_in": f"""sum(amount) FILTER ({IS_TRANSFER} NOT IN ('loan', 'savings')
+    "transfers_in": f"""sum(amount) FILTER ({IS_TRANSFER} NOT IN ('loan', 'mortgage', 'savings')
         AND NOT regexp_matches(coalesce(text, ''), '(?i)saving|poupan'))""",
     "leisure_travel": "-sum(amount) FILTER (subcategory = 'travel' AND category = 'leisure')",
     "card_expenses_travel": "-sum(amount) FILTER (subcategory = 'travel' AND instrument = 'credit_card')",

@@ -92,6 +92,11 @@ TOLD = {
         {"card_revolving"},
     ),
     "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
+    "saves_a_loan": (
+        weekly("saves_a_loan", [9], 2000, description="PERSONAL LOAN PAYOUT")
+        + weekly("saves_a_loan", [10, 11, 12], -150, category="investment"),
+        set(),
+    ),
     "holiday": (weekly("holiday", [11, 12], -400, category="leisure", mcc="7011", **CARD), set()),
     "always_away": (weekly("always_away", [10, 11, 12], -120, category="leisure", mcc="7011"), {"excess_leisure"}),
     "vet": (weekly("vet", [10, 11, 12], -200, mcc="0742", **CARD), set()),
@@ -224,7 +229,7 @@ def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
     assert fired(alerts, "surplus", "tip") == {"investment_potential"}
     assert fired(alerts, "surplus", "praise") == {"low_debt"}
     assert "unclassified_spending" in fired(alerts, "cash", "tip")
-    for who in ("saver_in_deficit", "debt_up", "deep_deficit"):
+    for who in ("saver_in_deficit", "debt_up", "deep_deficit", "saves_a_loan"):
         assert fired(alerts, who, "praise") | fired(alerts, who, "tip") == set()
 
 

@@ -52,12 +52,17 @@ CASES = {
         (row("01-02", 900, "ZUNGA MORTGAGE CO PAYROLL"), "income.salary"),
         (row("01-03", 800, "SALARY FINANCE LOAN"), "transfer.loan"),
         (row("01-04", 70, "Pix recebido - BRUNO LIMA - •••.123.456-•• - ZUNGA FINANCIAMENTO S.A."), "income.person"),
+        (row("01-05", 71, "FASTER PAYMENT FROM T OKAFOR REF LOAN"), "transfer"),
+        (row("01-06", 72, "STUDENT LOAN"), "transfer"),
+        (row("01-07", 9000, "MORTGAGE ADVANCE"), "transfer.mortgage"),
+        (row("01-20", -74, "STUDENT LOAN"), "debt.loan"),
     ],
     "debt that is carried or moved": [
         (row("01-02", -700, "SALDO EM ROTATIVO", card=True), OWN),
         (row("01-03", -20, "JUROS DE ROTATIVO", card=True), "fees_taxes.interest"),
         (row("01-20", 300, "OVERDRAFT PROTECTION XFER"), OWN),
         (row("01-21", 100, "BRIGIT ADVANCE"), "transfer.loan"),
+        (row("01-29", -500, "LOAN OVERPAYMENT"), OWN),
     ],
     "own transfers": [
         (row("01-05", -300, "TRANSFER TO SAVINGS"), OWN),
