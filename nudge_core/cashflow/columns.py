@@ -10,6 +10,7 @@ FORECAST_COLUMNS = {
     **dict.fromkeys(("merchant", "category", "subcategory"), "VARCHAR"),
     "is_stretched": "BOOLEAN",
     "overdraft_cost": "DECIMAL",
-    **dict.fromkeys(("overdraft_months", "overdraft_days", "history_months", "recent_payments"), "INTEGER"),
+    **dict.fromkeys(("overdraft_months", "overdraft_days", "covered_months"), "INTEGER"),
+    **dict.fromkeys(("history_months", "recent_payments"), "INTEGER"),
 }
 NO_FORECASTS = f"SELECT {', '.join(f'NULL::{kind} AS {name}' for name, kind in FORECAST_COLUMNS.items())} LIMIT 0"

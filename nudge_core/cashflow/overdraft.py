@@ -22,5 +22,6 @@ def overdrafts(history: History) -> dict[str, Array]:
         "is_overdrawn": days[:, -1] > 0,
         "overdraft_months": (days > 0).sum(axis=1).astype(np.int32),
         "overdraft_days": np.nansum(days, axis=1).astype(np.int32),
+        "covered_months": (was_below[:, -RECENT:] & (days == 0)).sum(axis=1).astype(np.int32),
         "overdraft_cost": np.nansum(costs[:, -RECENT:], axis=1),
     }

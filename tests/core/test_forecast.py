@@ -9,12 +9,16 @@ import pytest
 from scipy.stats import beta, norm
 
 from nudge_core import sql
+from nudge_core.alerts.firing import fire_rules, rule_sources
+from nudge_core.alerts.rules import load_rules
+from nudge_core.alerts.settings import AlertSettings
 from nudge_core.cashflow import calibration, dips, scoring
 from nudge_core.cashflow.forecast import forecast_accounts, plain_forecasts
 from nudge_core.cashflow.forest import fit_quantile_forest, forest_quantiles
 from nudge_core.cashflow.history import account_history
 from nudge_core.cashflow.settings import CashflowSettings
 from nudge_core.months import shift
+from nudge_core.taxonomy import Taxonomy
 
 START, SETTINGS = date(2025, 1, 1), CashflowSettings()
 
@@ -90,6 +94,16 @@ def test_an_overdraft_costs_its_interest_and_the_fees_beyond_the_usual(con):
     found = july(con, rows + steady("a", 9000, 10, account_id="second", payments=20))["a"]
     assert [found[key] for key in ("overdraft_months", "overdraft_days", "overdraft_cost")] == [3, 15, 3 + 15 + 4]
     assert (found["account_id"], found["safe_to_save"]) == ("second", 0)
+
+
+def test_dips_that_are_made_up_within_the_day_bring_no_warning(con):
+    rows = steady("swept", 1, 500, days_below_zero=0) + steady("overdrawn", 1, 500)
+    forecasts = plain_forecasts(con, balances_of(con, rows), expected(), date(2025, 6, 1))
+    situation = pd.DataFrame({"customer_id": ["swept", "overdrawn"], "scale": 1000.0, "is_active": True})
+    situation["is_complete"] = True
+    rules = [rule for rule in load_rules(AlertSettings(), Taxonomy()) if rule.id == "shortfall_ahead"]
+    fired = fire_rules(con, rules, rule_sources(Taxonomy(), cash_forecast=forecasts, situation=situation))
+    assert fired["customer_id"].to_pylist() == ["overdrawn"]
 
 
 def test_a_loan_or_a_card_is_no_overdraft(con):
