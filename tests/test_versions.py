@@ -22,12 +22,13 @@ ASSETS = monthly_assets(Config(start_month="2025-01", transactions={"path": "x"}
     ],
 )
 def test_a_change_gives_new_versions_to_exactly_the_assets_that_reach_it(file, old, new, expected, tmp_path):
-    for package in PACKAGES:
-        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
+    versions = {asset.name: asset.version for asset in ASSETS}
+    for package in PACKAGES:  # with the versions that they remember
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("*.pyc", "*.nb?"))
     text = (tmp_path / file).read_text()
     assert old in text
     (tmp_path / file).write_text(text.replace(old, new))
     changed = {
-        asset.name for asset in ASSETS if logic_version(asset.make, *asset.logic, root=tmp_path) != asset.version
+        asset.name for asset in ASSETS if logic_version(asset.make, *asset.logic, root=tmp_path) != versions[asset.name]
     }
     assert changed - {"outbox", "report"} == expected

@@ -51,7 +51,7 @@ def test_a_shortfall_never_takes_the_banks_wording_for_a_payee(con, subcategory,
     forecast = con.sql(
         f"""FROM ({NO_FORECASTS}) UNION ALL BY NAME SELECT 'c' AS customer_id, 6 AS history_months, 800 AS payment,
             0.9 AS shortfall_chance, 100 AS closing_balance, -700 AS lowest_balance, 'Oak' AS merchant,
-            'home' AS category, '{subcategory}' AS subcategory"""
+            'home' AS category, '{subcategory}' AS subcategory, 0 AS covered_months"""
     )
     situation = pa.table({"customer_id": ["c"], "scale": [1000.0], "is_active": [True], "is_complete": [True]})
     source = firing.rule_sources(Taxonomy(), cash_forecast=forecast, situation=situation)["cash_forecast"]
