@@ -59,7 +59,9 @@ def show_stages(folder: Path, months: Sequence[date], run: Measured, most: int =
     for month in months:
         for asset, entry in warehouse.entries(month).items():
             end, took = max(file.modified_ns for file in entry.files) / 1e9, entry.facts["seconds"]
-            seconds[asset], began = seconds.get(asset, 0) + took, min(began, end - took)
+            seconds[asset] = seconds.get(asset, 0) + took
+            if end > run.samples[0][0]:  # an asset that was skipped shares an earlier run's files
+                began = min(began, end - took)
             during = [size for moment, size in run.samples if end - took <= moment <= end + 0.02]
             megabytes[asset] = max([megabytes.get(asset, 0), *during])
     start = max(size for moment, size in run.samples if moment <= began)
