@@ -3,6 +3,8 @@
 import re
 from datetime import date
 
+YEAR = 12
+
 
 def parse_month(text: str) -> date:
     """Read `YYYY-MM`, or a first day as Dagster's partition keys spell it."""

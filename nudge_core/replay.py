@@ -17,6 +17,7 @@ from nudge_core.features.entries import code_entries
 from nudge_core.features.income import income_streams
 from nudge_core.features.series import build_panel, monthly_series
 from nudge_core.features.summary import summarize
+from nudge_core.months import YEAR
 from nudge_core.numeric.arrays import Array
 from nudge_core.segmentation import space
 from nudge_core.segmentation.algorithms.interface import Points
@@ -53,7 +54,7 @@ class Replay:
         self.kept[month] = {
             name: rows.append_column("month", pa.repeat(month, len(rows))) for name, rows in made.items()
         }
-        self._series = [*self._series, self.kept[month]["series"]][-last_year.YEAR - last_year.MONTHS :]
+        self._series = [*self._series, self.kept[month]["series"]][-YEAR - last_year.MONTHS :]
         self.kept = dict(list(self.kept.items())[-self.window_months :])
 
     def window(self, table: str) -> pa.Table:
@@ -70,7 +71,7 @@ class Replay:
         points = Points(space.project(model, space.scale(model, features)))
         segments = assign(fit_clustering(points, "kmeans", {}, search=search, seed=study.seed), points).labels
         grouped = norms.Grouped(budget_panel(con, inputs, months, study.taxonomy), segments, segments, points.values)
-        fitted, old = norms.fit_norms(grouped, study, self.first_month), self._series[: -last_year.YEAR]
+        fitted, old = norms.fit_norms(grouped, study, self.first_month), self._series[:-YEAR]
         streams = inputs["income_streams"]
         weighed = evidence.weigh_evidence(con, grouped, fitted, streams, pa.concat_tables(old) if old else None)
         return Judged(grouped.panel.customers, features, segments, weighed)

@@ -14,7 +14,7 @@ from nudge_core.anomalies import last_year
 from nudge_core.anomalies.interface import Study
 from nudge_core.backtest import planting, scoring
 from nudge_core.errors import MissingInputError
-from nudge_core.months import describe, month_range
+from nudge_core.months import YEAR, describe, month_range
 from nudge_core.replay import Replay
 from nudge_dagster.assets import monthly_assets
 from nudge_dagster.assets.alerts import rule_sources
@@ -38,7 +38,7 @@ class History:
     @property
     def replayed(self) -> list[date]:
         """Those that the longest planted trouble is judged on."""
-        read = max(self.project.config.window_months, last_year.YEAR + last_year.MONTHS)
+        read = max(self.project.config.window_months, YEAR + last_year.MONTHS)
         return self.months[1 - planting.LONGEST_MONTHS - read :]
 
     def reader(self, month: date) -> Reader:
@@ -106,7 +106,7 @@ def try_planted(
     config, con = history.project.config, history.last.con
     buckets = math.ceil(BUCKETS * config.sample_size / max(len(history.last.table("situation")), 1))
     sample = replace(history, last=replace(history.last, buckets=(0, min(buckets, BUCKETS))))
-    series = sample.last.window("series", last_year.YEAR).order("customer_id, month").df()
+    series = sample.last.window("series", YEAR).order("customer_id, month").df()
     truth = planting.plan_troubles(series, config.taxonomy, seed, share, kinds)
     troubled = truth.role != planting.UNTOUCHED
     if not troubled.any():

@@ -59,5 +59,5 @@ def weigh_habits(past: Array, recent: Array, prior_variance: Array) -> tuple[Arr
     rise, error = level - centre, error_of_shift(noise, recent.shape[-1], past_months)
     # One monthly shop in place of four, or daily fares in place of a pass, is the same spending.
     offset = np.minimum(rise + error, 0)[:, ::-1]
-    is_new = (-arrays.highest(-recent) + offset > centre + noise) & (level > arrays.highest(past))
+    is_new = (arrays.lowest(recent) + offset > centre + noise) & (level > arrays.highest(past))
     return (rise + offset) / error, freedom, is_new.any(axis=1)

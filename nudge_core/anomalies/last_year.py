@@ -12,12 +12,11 @@ from nudge_core.anomalies.change import FALLS_ARE_ADVERSE
 from nudge_core.anomalies.peers import Budgets, budget_variables
 from nudge_core.anomalies.periods import MIN_LASTING_SHARE, PERIODS, PLAIN_PERIOD
 from nudge_core.features.series import Panel, build_panel
-from nudge_core.months import month_range, shift
+from nudge_core.months import YEAR, month_range, shift
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 from nudge_core.taxonomy import Taxonomy
 
-YEAR = 12
 # The longest period a year ago, and the months that led up to it.
 MONTHS = max(PERIODS) + PLAIN_PERIOD
 
@@ -41,6 +40,6 @@ def is_seasonal(own: Budgets, found: Mapping[str, Array], last_year: Panel | Non
     before_the_end = np.arange(MONTHS)[::-1] - found["period_months"][cells][:, None]
     season = np.where(before_the_end < 0, then, np.nan)
     before = arrays.median(np.where((before_the_end >= 0) & (before_the_end < PLAIN_PERIOD), then, np.nan))
-    had_changed = -arrays.highest(-season) - before > MIN_LASTING_SHARE * change
+    had_changed = arrays.lowest(season) - before > MIN_LASTING_SHARE * change
     seasonal[cells] = had_changed & (sign * found["recent"][cells] - arrays.mean(season) < change / 2)
     return seasonal

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core.cashflow.forest import fit_quantile_forest, forest_quantiles
-from nudge_core.cashflow.history import YEAR, History
+from nudge_core.cashflow.history import History
 from nudge_core.cashflow.inputs import EXPECTED_DIP, MEAN_DIP
-from nudge_core.months import label, parse_month, shift
+from nudge_core.months import YEAR, label, parse_month, shift
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array, Model
 

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
-from nudge_core.months import shift
+from nudge_core.months import YEAR, shift
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 
-YEAR = 12
 RECENT = 6
 MAX_IDLE_MONTHS = 2
 FIGURES = {

@@ -8,13 +8,14 @@ import pandas as pd
 
 from nudge_core.features.cadences import CADENCES
 from nudge_core.numeric.arrays import Array
+from nudge_core.numeric.coded import MISSING
 
 CHARGES_TO_CONFIRM = 3
 # A price in another currency moves with the rate. A plan's may be raised, and a bill's may move by far more.
 MAX_DRIFT, MAX_RAISE, MAX_BILL_FACTOR = 1.07, 1.5, 2.5
 # No run has two charges within one of these stretches of a month, so a stretch is matched all at once.
 STRETCH_DAYS, STRETCHES = 6, 5
-NO_CADENCE, YEARLY = -1, list(CADENCES).index("yearly")
+NO_CADENCE, YEARLY = MISSING, list(CADENCES).index("yearly")
 DAYS, LOW, HIGH, _ = np.array(list(CADENCES.values())).T
 COUNTS = ("charges", "charges_at_price", "steady_charges", "price_changes")
 # `price_until` is the month's last day with a charge at this price. A `previous_price` of 0 is none.

@@ -116,10 +116,8 @@ def _repeats_among(
         ),
         plans AS (
             SELECT customer_id, merchant, last_at,
-                bool_or(first_at::DATE - last_charge <= {MAX_PLAN_GAP} * days) AS is_paid_up
-            FROM (SELECT *, {by_cadence("days")} AS days FROM runs SEMI JOIN repeats USING (customer_id, merchant))
-                JOIN repeats USING (customer_id, merchant)
-            WHERE days NOTNULL GROUP BY ALL
+                bool_or(first_at::DATE - last_charge <= {MAX_PLAN_GAP} * {by_cadence("days")}) AS is_paid_up
+            FROM runs JOIN repeats USING (customer_id, merchant) WHERE cadence NOTNULL GROUP BY ALL
         ),
         habits AS (
             SELECT customer_id, count(DISTINCT merchant) AS merchants FROM (

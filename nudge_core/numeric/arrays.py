@@ -49,6 +49,10 @@ def highest(values: Array) -> Array:
     return reduce(np.fmax, np.moveaxis(values, -1, 0))
 
 
+def lowest(values: Array) -> Array:
+    return -highest(-values)
+
+
 def quantile(values: Array, q: float, axis: int = -1) -> Array:
     """Like `np.nanquantile`, which takes a Python call for each row."""
     if values.shape[axis] <= SHORT_ROW:

@@ -1,4 +1,4 @@
-"""The bars and bands that every month draws, as SVG text. Matplotlib would add a second to each month for them."""
+"""The bars and bands that every month draws, as SVG text. Matplotlib would add half a second to a month."""
 
 from collections.abc import Mapping
 from datetime import date

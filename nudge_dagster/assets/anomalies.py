@@ -7,6 +7,7 @@ from nudge_core.anomalies import evidence, last_year, norms
 from nudge_core.anomalies.interface import Study
 from nudge_core.anomalies.outliers import outlier_table
 from nudge_core.anomalies.routine import budget_panel
+from nudge_core.months import YEAR
 from nudge_core.reporting import charts
 from nudge_core.segmentation.algorithms.interface import NOISE
 from nudge_dagster import checks
@@ -38,7 +39,7 @@ def _anomaly_scores(draft: Draft) -> Facts:
         return norms.Grouped(panel, segments, shapes, coordinates_of(reader))
 
     def weigh(shard: Reader) -> Tables:
-        old = shard.window("series", last_year.MONTHS, last_year.YEAR) if shard.has("series", last_year.YEAR) else None
+        old = shard.window("series", last_year.MONTHS, YEAR) if shard.has("series", YEAR) else None
         return evidence.weigh_evidence(shard.con, grouped(shard), fitted, shard.table("income_streams"), old)
 
     study = Study(config.alerts.rule_set, config.taxonomy, config.anomalies, config.seed)
@@ -88,7 +89,7 @@ def assets(config: Config) -> list[MonthlyAsset]:
                 *panel_needs(config),
                 *map(Need, groups),
                 Need("monthly_ledger", config.window_months),
-                Need("series", last_year.MONTHS, back=last_year.YEAR),
+                Need("series", last_year.MONTHS, back=YEAR),
                 Need("anomaly_scores", back=1),
             ],
             lambda *_: (config.alerts.rule_set, config.anomalies),

@@ -7,9 +7,9 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.cashflow import calibration, dips, forecast, scoring
 from nudge_core.cashflow.balances import month_balances
-from nudge_core.cashflow.history import YEAR, account_history
+from nudge_core.cashflow.history import account_history
 from nudge_core.cashflow.upcoming import upcoming_payments
-from nudge_core.months import label
+from nudge_core.months import YEAR, label
 from nudge_core.numeric.arrays import Model
 from nudge_dagster import checks
 from nudge_dagster.config import Config
