@@ -10,6 +10,7 @@ from nudge_core.enrichment import categories, coverage, directory
 from nudge_core.enrichment.month import read_month
 from nudge_core.enrichment.own_names import known_names
 from nudge_core.enrichment.payments import LOOK_BACK_MONTHS
+from nudge_core.enrichment.preambles import NONE, learn_preambles
 from nudge_core.enrichment.stage import Knowledge, enrich
 from nudge_core.enrichment.text_model import shipped_model
 from nudge_core.features.entries import code_entries
@@ -30,8 +31,10 @@ def enrich_months(
     """
     evidence, covered, notable, streams = None, None, list[pa.Table](), coverage.Streams({}, {})
     model: Model = {}
+    preambles = NONE
     for month, transactions in months:
-        rows = read_month(code_entries(transactions, taxonomy), taxonomy)
+        preambles = learn_preambles(transactions, preambles)
+        rows = read_month(code_entries(transactions, taxonomy), taxonomy, preambles)
         evidence = directory.remember(con, directory.witnesses(con, rows, month), evidence, month)
         known = directory.open_directory(con, evidence)
         taught = categories.examples(known, taxonomy)

@@ -146,9 +146,11 @@ def lexicon() -> Lexicon:
         Phrases(words),
         _beginnings({p: word for p, word in words.items() if p in strong}, MIN_CUT_WORD),
     )
-    endings = (lists[name] for name in ("after_name", "legal_forms", "trailing", "firms"))
+    endings = [lists[name] for name in ("after_name", "legal_forms", "states", "firms")]
+    endings += [frozenset(words_of(listed[name])) for name in ("places", "trailing")]
+    rails = {word: rail for rail, listed in statements["rails"].items() for word in _phrases(listed)}
     return Lexicon(
-        rails={word: rail for rail, listed in statements["rails"].items() for word in _phrases(listed)},
+        rails=dict.fromkeys(lists["months"], "loose") | rails,
         lists=lists,
         kinds=Phrases({phrase: kind for kind, listed in statements["kinds"].items() for phrase in _phrases(listed)}),
         kind_order={kind: rank for rank, kind in enumerate(statements["kinds"])},
@@ -157,7 +159,7 @@ def lexicon() -> Lexicon:
         cut_brands=_beginnings({k: b for k, b in brands.items() if not b.is_ambiguous}, MIN_CUT_BRAND),
         words=phrases,
         cut_words=cut_words,
-        telling=phrases.first_words.union(cut_words, _phrases(listed["places"].replace(" ", ",")), *endings),
+        telling=phrases.first_words.union(cut_words, *endings),
         banking=lists["banking"].union(lists["months"], *map(words_of, statements["kinds"].values())),
         glued_words=dict(glued),
     )

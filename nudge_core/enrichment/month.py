@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from nudge_core.enrichment.labels import LABEL, MCC, SIGN, SOURCES, Verdicts, subcategory_code
 from nudge_core.enrichment.meanings import label_by_text
+from nudge_core.enrichment.preambles import Preambles
 from nudge_core.enrichment.texts import Texts, read_texts
 from nudge_core.features.entries import Entries
 from nudge_core.ingest import mcc
@@ -105,10 +106,12 @@ def _as_mapped(given: Verdicts, feed: Coded, own_label: Coded, feeds: Sequence[T
             given.subcategory[rows] = np.array([*codes, MISSING], np.int8)[own_label.codes[rows]]
 
 
-def read_month(entries: Entries, taxonomy: Taxonomy, feeds: Sequence[TransactionSource] = ()) -> Month:
+def read_month(
+    entries: Entries, taxonomy: Taxonomy, preambles: Preambles, feeds: Sequence[TransactionSource] = ()
+) -> Month:
     columns = ("description", "feed", "instrument", "mcc", "category_source", "bank_category")
     description, feed, instrument, code, source, own_label = in_threads(entries.coded, columns)
-    texts, is_in = read_texts(entries.merchant, description), entries.units > 0
+    texts, is_in = read_texts(entries.merchant, description, preambles), entries.units > 0
     numbers = pd.to_numeric(code.labels.to_pandas(), errors="coerce").to_numpy(float)
     by_code = [*map(subcategory_code, mcc.look_up(numbers, mcc.SUBCATEGORY_RANGES)), MISSING]
     sources = source.among(pa.array(SOURCES)).astype(np.int8)

@@ -72,7 +72,7 @@ def settle_refunds(
 
     # A card's credit that names no shop and has no word of a refund pays its bill.
     is_payment = rows.is_card[credits] & ~is_shop & ~rows.text("is_refund", credits) & ~rows.has_mcc[credits]
-    is_payment &= ~rows.text("is_business", credits)
+    is_payment &= ~rows.text("is_business", credits) | shop.has("card_bill", rows=text)
     verdicts.set(credits[is_marked], "unclassified", WORDS, DISPUTED)
     verdicts.set(credits[is_payment], "card_payment.card_bill", WORDS, DISPUTED)
     # Small purchases aren't carried, so a small sum from a shop needs none. A shop pays its staff by transfer.

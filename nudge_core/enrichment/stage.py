@@ -27,6 +27,7 @@ from nudge_core.taxonomy import SUBCATEGORIES
 
 EARNED = ("salary", "pension", "benefit", "interest", "rent")
 MIN_LABELLED_INCOME = 4  # rows for each credit without a label
+NO_HOLDER = r"^$|^Banco | Bank$"
 ROUND_SUM = 5  # friends send multiples of this, and prices seldom are
 
 
@@ -89,11 +90,17 @@ def _settle_own_names(payments: Payments, names: pa.Table) -> None:
 
 
 def _mark_people(payments: Payments) -> None:
-    """No list has every name. So whoever is sent money under several words, and is no known business, is a person."""
-    rows, verdicts = payments.rows, payments.verdicts
-    at = rows.open_rows[payments.is_private[rows.open_rows] & (verdicts.source[rows.open_rows] == SIGN)]
-    has_words = rows.texts.table.name.str.contains(" ", regex=False).to_numpy(bool)[rows.texts.of_row[at]]
-    verdicts.subcategory[at[rows.text("is_person", at) | has_words & (rows.units[at] < 0)]] = subcategory_code("person")
+    """No list has every name. So whoever is sent money under several words, and is no known business, is a person.
+
+    So is the holder of an account that a transfer doesn't name, or names only by its bank: it may be the customer.
+    """
+    rows, verdicts, names = payments.rows, payments.verdicts, payments.rows.texts.table.name
+    at = rows.open_rows[verdicts.source[rows.open_rows] == SIGN]
+    text, is_out = rows.texts.of_row[at], rows.units[at] < 0
+    has_words = names.str.contains(" ", regex=False).to_numpy(bool)[text]
+    is_named = payments.is_private[at] & (rows.text("is_person", at) | has_words & is_out)
+    is_unnamed = (names.str.contains(NO_HOLDER).to_numpy(bool) & (rows.texts["rail"] == "transfer"))[text] & is_out
+    verdicts.subcategory[at[is_named | is_unnamed & ~rows.has_mcc[at]]] = subcategory_code("person")
 
 
 def _doubt_income(payments: Payments) -> None:

@@ -7,8 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nudge_core.enrichment.descriptors import Descriptor, Party, describe
+from nudge_core.enrichment.descriptors import Descriptor, describe, shapes
 from nudge_core.enrichment.lexicon import key_of, words_of
+from nudge_core.enrichment.parties import Party
+from nudge_core.enrichment.preambles import NONE, Preambles
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import Coded
 
@@ -30,34 +32,26 @@ class Texts:
         return self.table[column].to_numpy()
 
 
-def shapes(texts: pa.Array) -> Coded:
-    """Texts that differ only in case, dates and references become one."""
-    from nudge_core.enrichment.kernels import mask_references
-
-    whole = texts.cast(pa.large_string())
-    _, offsets, data = whole.buffers()
-    masked = np.array(memoryview(data or b""), copy=True).view(np.uint8)
-    mask_references(masked, np.frombuffer(offsets, np.int64)[whole.offset : whole.offset + len(whole) + 1].copy())
-    rebuilt = pa.LargeStringArray.from_buffers(len(whole), offsets, pa.py_buffer(masked), offset=whole.offset)
-    return Coded.of(pa.chunked_array([rebuilt]))
-
-
-def _describe_all(texts: pa.Array) -> tuple[Array, list[Descriptor]]:
+def _describe_all(texts: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor]]:
     """Each text's position among the descriptors. The last of both is for a row without text."""
     shape = shapes(texts)
     positions: dict[Descriptor, int] = {}
-    found = [positions.setdefault(describe(text), len(positions)) for text in shape.labels.to_pylist()]
+    lines = map(preambles.reword, shape.labels.to_pylist())
+    found = [positions.setdefault(describe(line), len(positions)) for line in lines]
     return np.append(np.array(found, np.int32)[shape.codes], np.int32(len(positions))), [*positions, Descriptor()]
 
 
-def _describe_merchants(names: pa.Array) -> tuple[Array, list[Descriptor], int]:
+def _describe_merchants(names: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor], int]:
     """As above, but a tidy name gets a descriptor of its own, from the position that is returned."""
-    positions, descriptors = _describe_all(names)
+    positions, descriptors = _describe_all(names, preambles)
     first_tidy = len(descriptors)
     is_id, is_mixed, is_marked = (
         pc.match_substring_regex(names, pattern).to_numpy(zero_copy_only=False)
         for pattern in (IDENTIFIER, MIXED_CASE, STATEMENT_MARKS)
     )
+    if preambles.meanings:
+        shape = shapes(names)
+        is_marked |= np.array([preambles.reword(line) != line for line in shape.labels.to_pylist()], bool)[shape.codes]
     tidy = np.flatnonzero(is_id | (is_mixed & ~is_marked))
     for at, name in zip(tidy, names.take(tidy).to_pylist(), strict=True):
         found = descriptors[positions[at]]
@@ -80,9 +74,9 @@ def _combine(named: Descriptor, line: Descriptor) -> Descriptor:
     )
 
 
-def read_texts(merchant: Coded, description: Coded) -> Texts:
-    by_name, names, first_tidy = _describe_merchants(merchant.labels)
-    by_line, lines = _describe_all(description.labels)
+def read_texts(merchant: Coded, description: Coded, preambles: Preambles = NONE) -> Texts:
+    by_name, names, first_tidy = _describe_merchants(merchant.labels, preambles)
+    by_line, lines = _describe_all(description.labels, preambles)
     if len(lines) == 1:
         of_row, found, is_tidy = by_name[merchant.codes], names, np.arange(len(names)) >= first_tidy
     elif len(names) == 1:

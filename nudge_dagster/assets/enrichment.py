@@ -4,12 +4,14 @@ from collections import Counter
 from datetime import date
 from statistics import median
 
+import numpy as np
 import pyarrow as pa
 
 from nudge_core.enrichment import categories, coverage, directory, summary
 from nudge_core.enrichment.month import Month, read_month
 from nudge_core.enrichment.own_names import known_names
 from nudge_core.enrichment.payments import LOOK_BACK_MONTHS
+from nudge_core.enrichment.preambles import CUSTOMERS, Preambles, learn_preambles
 from nudge_core.enrichment.stage import Knowledge, enrich
 from nudge_core.enrichment.text_model import shipped_model
 from nudge_core.features.entries import code_entries
@@ -30,6 +32,7 @@ from nudge_dagster.sources.staging import digests_until
 from nudge_dagster.storage.files import parquet_scan
 
 NAME = "enriched_transactions"
+WORDING = "bank_wording"
 USUAL_MONTHS = 3
 MIN_ROWS = 200  # of spending, below which a share says little
 
@@ -44,9 +47,20 @@ class _ReadOnce(dict[str, pa.ChunkedArray]):
         return self.setdefault(column, self._stored[column])
 
 
-def _month_of(shard: Reader, config: Config) -> Month:
-    columns, taxonomy = _ReadOnce(shard.columns("transactions")), config.taxonomy
-    return shard.cached("month", lambda: read_month(code_entries(columns, taxonomy), taxonomy, config.transactions))
+def _month_of(shard: Reader, config: Config, preambles: Preambles) -> Month:
+    def read() -> Month:
+        entries = code_entries(_ReadOnce(shard.columns("transactions")), config.taxonomy)
+        return read_month(entries, config.taxonomy, preambles, config.transactions)
+
+    return shard.cached("month", read)
+
+
+def _preambles(draft: Draft) -> Preambles:
+    earlier = Preambles(dict(draft.earlier_model(WORDING).get("preambles", np.empty(0)).tolist()))
+    few = draft.first(CUSTOMERS / max(draft.facts_of("transactions")["volume"]["customers"], 1))
+    learned = learn_preambles(few.columns("transactions"), earlier)
+    draft.save_model({"preambles": np.array(list(learned.meanings.items()), str)}, WORDING, learned == earlier)
+    return learned
 
 
 def _names(draft: Draft) -> pa.Table | None:
@@ -73,11 +87,11 @@ def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Mod
     return model
 
 
-def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
+def _learn(draft: Draft, preambles: Preambles) -> tuple[Knowledge, Facts]:
     month, config, before = draft.month, draft.config, draft.facts_of(NAME, back=1)
 
     def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool, tuple[int, int]]:
-        rows = _month_of(shard, config)
+        rows = _month_of(shard, config, preambles)
         return (
             directory.witnesses(shard.con, rows, month),
             coverage.stream_sizes(rows),
@@ -97,6 +111,7 @@ def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
         "step": model["plan"]["step"],
         "merchants": len(known.merchants),
         "merchants_learned": int((known.merchants.learned != "").sum()),
+        "preambles_learned": len(preambles.meanings),
         "has_own_model": bool(model["text"]),
         "feed_customers": streams.usual,
         "feed_months_missed": streams.missed,
@@ -107,10 +122,11 @@ def _learn(draft: Draft) -> tuple[Knowledge, Facts]:
 
 
 def _enriched_transactions(draft: Draft) -> Facts:
-    (knowledge, facts), names, config = _learn(draft), _names(draft), draft.config
+    preambles = _preambles(draft)
+    (knowledge, facts), names, config = _learn(draft, preambles), _names(draft), draft.config
 
     def make(shard: Reader) -> Tables:
-        rows, backs = _month_of(shard, config), range(1, LOOK_BACK_MONTHS + 1)
+        rows, backs = _month_of(shard, config, preambles), range(1, LOOK_BACK_MONTHS + 1)
         shard.forget("month")
         recent = [shard.table("notable_payments", back) for back in backs if shard.has("notable_payments", back)]
         notable = recent[0].union(recent[-1]) if len(recent) > 1 else next(iter(recent), None)

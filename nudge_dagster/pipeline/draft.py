@@ -138,9 +138,13 @@ class Draft:
     def rows(self, table: str, back: int = 0) -> int:
         return sum(file.rows or 0 for file in self._inputs[table, shift(self.month, -back)])
 
+    def first(self, share: float) -> Reader:
+        """About this share of the customers: those with the lowest hashes, however the month is sharded."""
+        return self._reader((0, min(BUCKETS, math.ceil(BUCKETS * share))))
+
     def sample(self, table: str) -> Reader:
-        """About `sample_size` of the customers in `table`: those with the lowest hashes, however it is sharded."""
-        return self._reader((0, min(BUCKETS, math.ceil(BUCKETS * self.config.sample_size / max(self.rows(table), 1)))))
+        """About `sample_size` of the customers in `table`."""
+        return self.first(self.config.sample_size / max(self.rows(table), 1))
 
     def each_shard[T](self, work: Callable[[Reader], T]) -> list[T]:
         mapper = self.workspace.mapper

@@ -73,7 +73,7 @@ CASES = {
         (row("01-13", -530, "PIX ENVIADO JOSE MACEDO CARVALHO"), "unclassified.person"),
         (row("01-20", -77, "PADARIA SOL", account_id="1"), "food.groceries"),
         (row("01-20", 77, "PIX RECEBIDO BRUNO LIMA", account_id="2"), "income.person"),
-        (row("01-31", -640, "TRANSFER 00771234", account_id="1"), "unclassified"),
+        (row("01-31", -640, "TRANSFER 00771234", account_id="1"), "unclassified.person"),
         (row("02-03", 640, "TRANSFER 00779876", account_id="2"), OWN),
     ],
     "rows without text are as their sign says": [(row("01-05", -100), "unclassified"), (row("01-05", 100), "income")],
