@@ -7,10 +7,10 @@ import pyarrow as pa
 from nudge_core import sql
 from nudge_core.anomalies.detectors import DETECTORS
 from nudge_core.anomalies.interface import RuleSet, judge_by_group
-from nudge_core.anomalies.last_year import a_year_before, is_seasonal
+from nudge_core.anomalies.last_year import a_year_before, debt_a_year_ago, is_seasonal
 from nudge_core.anomalies.norms import Grouped, Norms, budgets_under
 from nudge_core.anomalies.periods import PERIODS
-from nudge_core.anomalies.situation import describe_situation, name_missed_pay, rise_lately
+from nudge_core.anomalies.situation import clear_fall, describe_situation, name_missed_pay, rise_lately
 from nudge_core.numeric import arrays
 from nudge_core.numeric.arrays import Array
 
@@ -55,10 +55,16 @@ def weigh_evidence(
     }
     last_year = None if old_series is None else a_year_before(con, old_series, customers.panel, taxonomy)
     found["is_seasonal"] = is_seasonal(own, found, last_year)
+    is_named = own.among("card_expenses", *taxonomy.spending) & ~own.among("unclassified")
     for months in PERIODS:
         reimbursed = rise_lately(customers.panel["reimbursed"], months)[:, None]
-        found["offset_by"] += reimbursed * (found["period_months"] == months)
+        # Payments that had no category may have been given one, or have come into view on a card.
+        offset = (
+            np.maximum(found["offset_by"], is_named * clear_fall(own["unclassified"], months)[:, None]) + reimbursed
+        )
+        np.copyto(found["offset_by"], offset, where=found["period_months"] == months)
     found["peer_bank_charges"] = np.full(len(own), norms.bank_charges)
+    found["debt_a_year_ago"] = debt_a_year_ago(own, last_year)
     ids = customers.panel.customers.customer_id
     per_customer = {key: found.pop(key).round(6) for key in list(found) if found[key].ndim == 1}
     described = {"customer_id": ids, **describe_situation(customers.panel, own, found, taxonomy), **per_customer}

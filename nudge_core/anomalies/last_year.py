@@ -43,3 +43,10 @@ def is_seasonal(own: Budgets, found: Mapping[str, Array], last_year: Panel | Non
     had_changed = arrays.lowest(season) - before > MIN_LASTING_SHARE * change
     seasonal[cells] = had_changed & (sign * found["recent"][cells] - arrays.mean(season) < change / 2)
     return seasonal
+
+
+def debt_a_year_ago(own: Budgets, last_year: Panel | None) -> Array:
+    """The most that two months of that time each took. Payments that come back to it after a pause are no new debt."""
+    if last_year is None:
+        return np.zeros(len(own))
+    return np.sort(np.nan_to_num(last_year.values[:, own.variables.index("debt")]))[:, -2]

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.anomalies.baseline import centre_and_variance
 from nudge_core.anomalies.peers import Budgets
 from nudge_core.features.series import Panel
 from nudge_core.numeric import arrays
@@ -25,6 +26,15 @@ def rise_lately(values: Array, months: int = RECENT_MONTHS) -> Array:
     """How far the mean of the last months is above the typical month before them."""
     usual = arrays.median(values[:, :-months] if values.shape[1] > months else values)
     return np.fmax(arrays.mean(values[:, -months:]) - np.nan_to_num(usual), 0)
+
+
+def clear_fall(values: Array, months: int) -> Array:
+    """How far every one of the last months is below the typical month before them, if that is beyond their swing."""
+    if values.shape[1] <= months:
+        return np.zeros(len(values))
+    past = values[:, :-months]
+    fall = arrays.median(past) - arrays.highest(values[:, -months:])
+    return np.where(fall > np.sqrt(centre_and_variance(past)[1]), fall, 0)
 
 
 def _lasting_rise(values: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core import sql
+from nudge_core.enrichment import accounts
 from nudge_core.enrichment.month import Month
 from nudge_core.enrichment.payments import Payments
 from nudge_core.months import shift
@@ -22,8 +23,8 @@ MAX_GAP_MONTHS = 2  # after which a missing stream has ended
 MIN_BILL_SHARE = 0.3
 KEPT_MONTHS = 60
 NO_COVERAGE = """SELECT NULL::VARCHAR AS customer_id, NULL::VARCHAR[] AS streams, NULL::DECIMAL(38, 6) AS card_spent,
-    NULL::DATE AS last_card_month, NULL::DATE AS unseen_bill_month, NULL::DATE AS history_from, NULL::DATE[] AS gaps
-    LIMIT 0"""
+    NULL::DATE AS last_card_month, NULL::DATE AS unseen_bill_month, NULL::DATE AS history_from, NULL::DATE[] AS gaps,
+    NULL::VARCHAR[] AS accounts, NULL::VARCHAR[] AS income_accounts LIMIT 0"""
 
 
 def _presence(rows: Month) -> tuple[list[str], Array]:
@@ -88,7 +89,9 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
         "spent": total(rows.is_card & verdicts.is_spending()),
         "paid": total(is_paid),
         "billed": total(is_paid | (is_debit & verdicts.has("card_bill"))),
+        **(in_use := accounts.accounts_in_use(payments)),
     }
+    lists = ", ".join(f"coalesce({name}, []) AS {name}" for name in (*in_use, "accounts", "income_accounts"))
     now, last, before = (sql.literal(shift(month, -back)) for back in range(3))
     return sql.query(
         con,
@@ -96,6 +99,7 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
         WITH joined AS (
             SELECT customer_id, coalesce(present, []) AS here, coalesce(streams, []) AS had, spent, paid, billed,
                 card_spent, last_card_month, unseen_bill_month, history_from, coalesce(gaps, []) AS gaps,
+                {lists},
                 list_intersect(had, {sql.literals(streams.missed)}) AS awaited,
                 len(list_filter(here, lambda s: s LIKE 'card:%')) > 0 AS has_card,
                 list_has_any(here, {sql.literals(streams.started)}) AND NOT list_has_all(had, here) AS has_gained,
@@ -107,18 +111,20 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
                 -- A new card has no bill to pay yet. This one was in use before we saw it.
                 has_card AND paid > 0 AND unseen_bill_month >= {before}
                     AND coalesce(last_card_month < {before}, true) AS card_appeared,
-                has_card AND last_card_month = {before} AND paid > {MIN_BILL_SHARE} * card_spent AS card_skipped
+                has_card AND last_card_month = {before} AND paid > {MIN_BILL_SHARE} * card_spent AS card_skipped,
+                len(here) > 0 AND NOT is_gap AND {accounts.CHANGED} AS accounts_changed
             FROM joined
         )
         SELECT customer_id, list_sort(list_distinct(if(len(here) = 0, had, here || awaited))) AS streams,
             if(has_card, spent, card_spent)::DECIMAL(38, 6) AS card_spent,
             if(has_card, {now}, last_card_month) AS last_card_month,
             if(billed > 0 AND NOT has_card, {now}, unseen_bill_month) AS unseen_bill_month,
-            if((len(had) > 0 AND has_gained <> has_lost) OR card_appeared, {now}, history_from) AS history_from,
+            if((len(had) > 0 AND has_gained <> has_lost) OR card_appeared OR accounts_changed, {now}, history_from)
+                AS history_from,
             list_sort(list_distinct(list_filter(
                 gaps || [if(is_gap, {now}, NULL), if(card_skipped, {last}, NULL)],
                 lambda gap: gap > {sql.literal(shift(month, -KEPT_MONTHS))}
-            ))) AS gaps
+            ))) AS gaps, {accounts.CARRIED}
         FROM judged ORDER BY customer_id
         """,
         totals=pa.table(totals),

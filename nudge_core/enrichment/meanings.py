@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nudge_core.enrichment.lexicon import lexicon
 from nudge_core.enrichment.texts import Texts
 from nudge_core.enrichment.trades import DISPUTED, INDIRECT, WEAK
 from nudge_core.numeric.arrays import Array
@@ -42,6 +43,7 @@ def label_by_text(texts: Texts, is_in: bool) -> tuple[Array, Array]:
         by_name = (
             table.label.map(PAYERS).where((table.confidence >= INDIRECT) & ~table.is_refund).fillna("").to_numpy(object)
         )
+        by_name[table.key.isin(lexicon().lists["pay_later"]).to_numpy()] = "debt.loan"
         by_kind[(table.is_refund & (table.kind == "interest")).to_numpy()] = KINDS["interest"][0]
         by_kind[(table.is_refund & (table.kind == "cash")).to_numpy()] = KINDS["cash"][0]
     else:

@@ -27,8 +27,8 @@ SHOPPING = ("food", "transport", "personal", "leisure", "lifestyle")
 EVERYDAY = ("groceries", "dining", "food_delivery", "fuel", "fares", "cash", "goods", "travel", "gambling", "person")
 BILLED = ("home", "communication", "education", "debt", "fees_taxes", "card_payment")
 IS_LIST_PRICE = "(100 * price) % 100 IN (0, 50, 90, 95, 99)"
-# A phone bill that jumps may hold roaming or extras, so its new price counts only once it has come again.
-MAY_BE_EXTRAS = "category = 'communication' AND charges_at_price = 1 AND price > 1.25 * previous_price"
+# A phone bill that rises may hold roaming or extras, so its new price counts only once it has come again.
+MAY_BE_EXTRAS = "category = 'communication' AND charges_at_price = 1 AND price > previous_price"
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""

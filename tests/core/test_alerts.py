@@ -60,7 +60,7 @@ QUIET = {
 AT_ONCE = ("one_off", "two_big_card_purchases", "paid_in_two_parts")
 FACTS = [
     *(("subscriber", f"2025-{month}-05", -29.9, "leisure", "Stream\nCo") for month in (10, 11, 12)),
-    *(("price_rise", f"2025-{m:02d}-05", -50 if m < 12 else -60, "communication", "Phone") for m in range(1, 13)),
+    *(("price_rise", f"2025-{m:02d}-05", -50 if m < 11 else -60, "communication", "Phone") for m in range(1, 13)),
     *[("charged_twice", "2025-12-09 12:00", -84.5, "food", "Bistro")] * 2,
     *[("refunded", "2025-12-09 12:00", amount, "food", "Diner") for amount in (-70, -70, 70)],
     *((f"plain{i}", "2025-12-09 12:00", -40, "transport", "Rail") for i in range(5) for _ in range(2)),
@@ -91,7 +91,23 @@ TOLD = {
         + weekly("revolves", [12], -8, category="fees_taxes", description="INTEREST CHARGE", **CARD),
         {"card_revolving"},
     ),
-    "borrows": (weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT"), {"debt_growth"}),
+    "borrows": (
+        weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT")
+        + weekly("borrows", [12], -20, description="LOAN REPAYMENT"),
+        {"debt_growth"},
+    ),
+    "loan_in_two_parts": (weekly("loan_in_two_parts", [11, 12], 150, description="LOAN DRAWDOWN"), set()),
+    "returns_what_was_paid_later": (
+        weekly("returns_what_was_paid_later", [9, 10, 11, 12], -100, description="KLARNA")
+        + weekly("returns_what_was_paid_later", [9, 10, 11, 12], 97, description="KLARNA"),
+        set(),
+    ),
+    "shop_gets_a_label": (
+        weekly("shop_gets_a_label", range(1, 11), -120, category="unclassified")
+        + weekly("shop_gets_a_label", [11, 12], -120, category="transport")
+        + weekly("shop_gets_a_label", [2, 6, 8, 12], -200, category="health"),
+        set(),
+    ),
     "saves_a_loan": (
         weekly("saves_a_loan", [9], 2000, description="PERSONAL LOAN PAYOUT")
         + weekly("saves_a_loan", [10, 11, 12], -150, category="investment"),

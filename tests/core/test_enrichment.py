@@ -181,6 +181,24 @@ def test_a_category_that_the_taxonomy_lacks_is_unclassified():
     assert (found.category[0], found.source[0]) == ("unclassified", "sign")
 
 
+def test_an_account_that_comes_or_goes_beside_another_starts_the_history_anew():
+    def use(customer, account, months, days=(3, 8, 12, 19, 26), pay=0):
+        own = {"customer": customer, "account_id": account}
+        rows = [row(f"0{m}-{day:02}", -20 - day, "PADARIA SOL", **own) for m in months for day in days]
+        return rows + [row(f"0{m}-02", pay, "ACME PAYROLL", **own) for m in months if pay]
+
+    year, early, late = range(1, 6), (2, 3, 4, 5, 6), (15, 16, 18, 22, 27)
+    lives = [
+        *use("meets", "own", year) + use("meets", "joint", (3, 4, 5)),
+        *use("parts", "own", year) + use("parts", "joint", (1, 2, 3), pay=900),
+        *use("closes a spare", "own", year, pay=900) + use("closes a spare", "spare", (1, 2)),
+        *use("loses a job", "own", year) + use("loses a job", "wages", (1, 2), days=(), pay=900),
+        *use("renumbered", "old", (1, 2), pay=900) + use("renumbered", "old", (3,), early, pay=900),
+        *use("renumbered", "new", (3,), late) + use("renumbered", "new", (4, 5), pay=900),
+    ]
+    assert enriched(lives)[1].history_from.dropna().to_dict() == {"meets": date(2025, 3, 1), "parts": date(2025, 4, 1)}
+
+
 def test_a_feed_that_starts_late_or_misses_a_month_is_no_change_in_the_customer():
     def life(customer, card_months, bill_months):
         rows = [row(f"0{m}-02", -20, "PADARIA SOL", customer) for m in range(1, 6)]

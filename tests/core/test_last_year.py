@@ -37,6 +37,9 @@ def alerts():
             rows += [(who, f"{month}-05", paid, "income", "Acme")] * (paid > 0)
             rows += [(who, f"{month}-06", -1200, "home", None)]
             rows += [(who, f"{month}-{day}", -spent / 4, "leisure", None) for day in ("04", "11", "19", "26")]
+    # Both have paid a loan since November. One of them did until last January too.
+    for who, until in (("plain30", "2025-01"), ("plain31", "")):
+        rows += [(who, f"{month}-08", -800, "debt", None) for month in MONTHS if not until < month < "2025-11"]
     for n, month in ((n, month) for n in range(10) for month in MONTHS):
         # The phone company bills everyone twice in the last month. At the shop, someone buys a pair in every month.
         rows += [(f"plain{n}", f"{month}-09", -60, "communication", "Phone")] * (1 + (month == MONTHS[-1]))
@@ -51,6 +54,10 @@ def test_a_season_that_came_last_year_too_is_no_news(alerts, who):
     warnings = set(alerts.query("customer_id == @who and kind == 'warning'").rule)
     assert warnings - {"budget_downtrend", "spending_deviation"} == LIVES[who][2]
     assert bool(warnings) == bool(LIVES[who][2])
+
+
+def test_debt_payments_that_resume_after_a_pause_are_no_new_debt(alerts):
+    assert alerts.query("rule == 'debt_growth'").customer_id.tolist() == ["plain31"]
 
 
 def test_a_merchant_that_bills_everyone_twice_once_is_at_fault(alerts):

@@ -56,6 +56,7 @@ PLANS = {
     "known_trade": (monthly(5, [10] * 4, subcategory="streaming"), [(2, "new", 10, "monthly")]),
     "four_weekly": (every(28, "2025-01-02", [9] * 6), [(2, "new", 9, "four_weekly")]),
     "weekly_rises": (every(7, "2025-01-03", [5] * 6 + [6] * 4), [(1, "new", 5, "weekly"), (2, "was", 5)]),
+    "one_film": (monthly(5, [40, 40, 40, 44, 40, 40], category="communication"), [(3, "new", 40, "monthly")]),
     "roaming": (monthly(5, [40, 40, 40, 65, 40, 40], category="communication"), [(3, "new", 40, "monthly")]),
     "offer_ends": (
         monthly(5, [40, 40, 40, 65, 65, 65], category="communication"),
