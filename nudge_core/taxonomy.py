@@ -14,7 +14,7 @@ SUBCATEGORIES = (
     *("salary", "pension", "benefit", "savings", "own_account", "card_bill", "loan", "cash", "person"),
     *("bank_fee", "interest", "tax", "rent", "utilities", "insurance", "giving", "funeral", "gambling"),
     *("groceries", "dining", "food_delivery", "fuel", "fares", "gym", "streaming", "goods", "travel"),
-    *("repairs", "legal", "mortgage"),
+    *("repairs", "legal", "mortgage", "bill"),
 )
 # On a statement, these have the bank's own wording where others have a payee's name.
 WITHOUT_A_PAYEE = ("card_bill", "loan", "mortgage", "interest", "bank_fee", "tax", "cash", "savings", "own_account")

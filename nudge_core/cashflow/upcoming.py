@@ -12,7 +12,7 @@ from nudge_core.months import shift
 # A yearly bill takes two years to confirm. Of these kinds, one that was paid once is expected again.
 RENEWED = "subcategory IN ('tax', 'insurance') OR is_sold_as_plan"
 # A few odd purchases or gifts can fall a week or half a year apart by chance. These seldom do.
-IS_BILLED = """(is_subscription OR is_instalment OR subcategory IN ('tax', 'insurance', 'utilities', 'rent')
+IS_BILLED = """(is_subscription OR is_instalment OR subcategory IN ('tax', 'insurance', 'utilities', 'rent', 'bill')
     OR category IN ('home', 'communication', 'education', 'debt', 'fees_taxes', 'card_payment', 'investment'))"""
 MAX_TAX_PARTS = 4
 BY_THE_WEEK = ("weekly", "fortnightly", "four_weekly")

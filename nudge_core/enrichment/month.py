@@ -84,6 +84,7 @@ def _add_subcategories(given: Verdicts, texts: Texts, of_row: Array, is_in: Arra
         rows = np.flatnonzero(is_said[of_row] & (given.subcategory == MISSING) & (is_in | (not direction)))
         text = of_row[rows]
         fits = (said.category[text] == given.category[rows]) | (said.has(*ANY_CATEGORY)[text] & given.is_spending(rows))
+        fits |= (given.category[rows] == given.code("unclassified")) & said.is_spending()[text]
         fits &= given.source[rows] != SIGN
         given.subcategory[rows[fits]] = said.subcategory[text[fits]]
 

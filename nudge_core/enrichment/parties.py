@@ -178,7 +178,7 @@ def find_party(tokens: Sequence[str]) -> Party:
         return Party(readable(tokens), key_of(tokens), is_person=True)
     tokens, has_processor = _past_processor(tokens)
     words, form = _name_words(tokens)
-    if not words:
+    if not words or (len(words) == 1 and words[0] in known.lists["field_names"]):
         return Party()
     # A brand may run on past a star or a domain: `UBER *EATS`, `APPLE.COM/BILL`.
     found = find_brand(words)

@@ -103,6 +103,13 @@ def _mark_people(payments: Payments) -> None:
     verdicts.subcategory[at[is_named | is_unnamed & ~rows.has_mcc[at]]] = subcategory_code("person")
 
 
+def _mark_bills(payments: Payments) -> None:
+    """What an unknown firm collects by direct debit is a commitment, such as a nursery or a care home."""
+    rows, verdicts = payments.rows, payments.verdicts
+    at = np.flatnonzero((verdicts.category == verdicts.code("unclassified")) & (verdicts.subcategory == MISSING))
+    verdicts.subcategory[at[(rows.text("rail", at) == "bill") & ~rows.is_card[at]]] = subcategory_code("bill")
+
+
 def _doubt_income(payments: Payments) -> None:
     """Where a bank labels income, a credit that it left unlabelled isn't any, unless its words say so."""
     rows, verdicts = payments.rows, payments.verdicts
@@ -156,6 +163,7 @@ def enrich(
     if names is not None and len(names):
         _settle_own_names(payments, names)
     _mark_people(payments)
+    _mark_bills(payments)
     paired, bills = settle_pairs(payments)
     mean = payments.mean_purchase()
     if len(rows.open_rows):

@@ -18,7 +18,7 @@ GAMBLING = "gambling_spend"
 # Gambling has a rule of its own, which a bank may turn off.
 NOT_ROUTINE = (
     *("giving", "funeral", "person", "tax", "rent", "mortgage", "utilities", "insurance", "repairs", "legal"),
-    "gambling",
+    *("bill", "gambling"),
 )
 WEEKS = 4
 PARTS = ("routine", "top_week", "next_week", "quiet_half", "purchases", "log_amount_sum")

@@ -17,7 +17,7 @@ MAX_DRIFT, MAX_RAISE, MAX_BILL_FACTOR = 1.07, 1.5, 2.5
 STRETCH_DAYS, STRETCHES = 6, 5
 NO_CADENCE, YEARLY = MISSING, list(CADENCES).index("yearly")
 DAYS, LOW, HIGH, _ = np.array(list(CADENCES.values())).T
-COUNTS = ("charges", "charges_at_price", "steady_charges", "price_changes")
+COUNTS = ("charges", "charges_at_price", "steady_charges", "price_changes", "twinned_charges")
 # `price_until` is the month's last day with a charge at this price. A `previous_price` of 0 is none.
 RUN = np.dtype(
     [("payee", np.uint64), ("cadence", np.int8), ("slack_days", float), ("is_alone", bool), ("is_sold_as_plan", bool)]
@@ -79,6 +79,7 @@ def _continue(runs: Array, charges: Array) -> Array:
     now["cadence"], now["is_alone"], now["streak_start"] = cadence, is_alone, was["streak_start"]
     now["total"] += was["total"]
     now["charges"] += was["charges"]
+    now["twinned_charges"] += was["twinned_charges"]
     now["charges_at_price"] += is_same * was["charges_at_price"]
     now["steady_charges"] += is_steady * was["steady_charges"]
     now["price_changes"] = was["price_changes"] + ~is_same

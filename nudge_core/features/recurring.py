@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from nudge_core import sql
 from nudge_core.features import duplicates, runs
-from nudge_core.features.cadences import EVERY_CADENCE, by_cadence
+from nudge_core.features.cadences import CADENCES, EVERY_CADENCE, by_cadence
 from nudge_core.features.continuation import CHARGES_TO_CONFIRM
 from nudge_core.months import shift
 from nudge_core.taxonomy import Taxonomy
@@ -18,9 +18,10 @@ NONE_EARLIER = "SELECT '' AS customer_id, '' AS merchant, current_date AS streak
 MAX_SLACK_DAYS = 4
 # What is paid in person, or in varying sums, may be regular by chance for a while.
 CHARGES_TO_BE_SURE = 6
+CHARGES_FOR_A_TWIN = 4  # a real plan may be taken twice by mistake
 NEVER_SUBSCRIPTIONS = (
     *("fuel", "rent", "tax", "loan", "cash", "giving", "funeral", "gambling", "bank_fee", "interest", "utilities"),
-    *("insurance", "mortgage", "fares", "card_bill", "person", "savings", "own_account"),
+    *("insurance", "mortgage", "fares", "card_bill", "person", "savings", "own_account", "repairs", "legal"),
 )
 
 
@@ -75,6 +76,9 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
         judged AS (
             SELECT *, coalesce(
                     merchant NOTNULL AND is_punctual AND NOT is_instalment AND coalesce(strays, 0) < 2
+                    -- A tariff, such as that of a car park, is paid on other days too, or for several things at once.
+                    AND (is_sold_as_plan OR mean_gap < {CADENCES["monthly"].low}
+                        OR {CHARGES_FOR_A_TWIN} * twinned_charges <= charges)
                     AND category NOT IN ('debt', 'fees_taxes', 'investment', 'transfer', 'card_payment')
                     AND coalesce(subcategory, '') NOT IN {NEVER_SUBSCRIPTIONS}
                     AND (is_sold_as_plan OR NOT is_in_store AND category <> 'home'

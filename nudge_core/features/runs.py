@@ -32,6 +32,8 @@ MAY_BE_EXTRAS = "category = 'communication' AND charges_at_price = 1 AND price >
 SOLD_AS_PLAN = r"""coalesce(
     subcategory IN ('streaming', 'gym') OR mcc IN ('4899', '5815', '5817', '5818', '5968', '7372')
     OR regexp_matches(description, '(?i)\b(subscr|assinatura|membership|annual|anual|yearly|renewal)'), false)"""
+IN_PERSON = r"""coalesce(channel = 'in_store', regexp_matches(description,
+    '(?i)contactless|with pin|aproxima[cç]|^(\)\)\)|pin |rshop)|\b(clp$|(sumup|zettle_?|sq|tst) ?\*)'), false)"""
 IS_FOREIGN = r"""coalesce(is_abroad OR regexp_matches(description, '\b(USD|EUR|GBP|US\$)'), false)"""
 # What a run takes from its latest charge.
 DETAILS = (
@@ -60,7 +62,7 @@ def _charges(con: sql.Connection, transactions: sql.Table) -> pa.Table:
         SELECT customer_id, merchant, category, subcategory, {PAYEE} AS payee, (-amount)::DECIMAL(18, 6) AS price,
             hash(payee, price) AS key, "timestamp"::DATE AS day, coalesce(account_id, feed) AS account_id, instrument,
             is_instalment, instalment::INTEGER AS instalment, instalments::INTEGER AS instalments,
-            {SOLD_AS_PLAN} AS is_sold_as_plan, description, channel IS NOT DISTINCT FROM 'in_store' AS is_in_store,
+            {SOLD_AS_PLAN} AS is_sold_as_plan, description, {IN_PERSON} AS is_in_store,
             country NOTNULL AND hash(customer_id, country) NOT IN (FROM homes) AS is_abroad
         FROM transactions WHERE {MAY_BE_AUTOMATIC}
         """,
@@ -107,12 +109,18 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
                 category IN {BILLED} OR subcategory IN ('insurance', 'tax') OR is_foreign
                 OR {IS_LIST_PRICE} AND category NOT IN ('food', 'transport', 'personal'))
         ),
-        crowded AS (
-            SELECT key, count(DISTINCT day) AS days FROM chosen GROUP BY key HAVING count(*) > least(days, {STRETCHES})
+        prices AS (
+            SELECT key, count(DISTINCT day) AS days, count(*) AS times,
+                times > 2 OR max(day) - min(day) < {CADENCES["monthly"].low} AS has_twin
+            FROM chosen GROUP BY key HAVING count(*) > 1
+        ),
+        marked AS (
+            SELECT chosen.*, coalesce(has_twin, false) AS has_twin, coalesce(times > days, false) AS is_doubled
+            FROM chosen LEFT JOIN prices USING (key) WHERE coalesce(days, 1) <= {STRETCHES}
         )
-        FROM chosen ANTI JOIN crowded USING (key)
+        FROM marked WHERE NOT is_doubled
         UNION ALL
-        FROM chosen SEMI JOIN (FROM crowded WHERE days <= {STRETCHES}) USING (key)
+        FROM marked WHERE is_doubled
         QUALIFY row_number() OVER (PARTITION BY key, day ORDER BY {", ".join(DETAILS[2:])}) = 1
         """,
         charges=charges,
@@ -131,6 +139,7 @@ def _begun(charges: pa.Table) -> Array:
     runs["streak_start"] = runs["last_charge"] = charges["day"].cast(pa.int32())
     runs["price"] = runs["total"] = to_units(charges["price"])
     runs["charges"] = runs["charges_at_price"] = runs["steady_charges"] = 1
+    runs["twinned_charges"] = charges["has_twin"]
     runs["cadence"], runs["is_alone"] = NO_CADENCE, charges["company"].to_numpy() <= 2
     return runs
 

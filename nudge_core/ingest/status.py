@@ -1,4 +1,4 @@
-"""Rows of a statement that moved no money: those that aren't posted, and lines that only state the balance."""
+"""Rows of a statement that moved no money: those that aren't posted, and lines that only state a balance or a total."""
 
 from collections.abc import Mapping
 
@@ -16,13 +16,32 @@ WORDS = {
     "cancelled": "cancelled canceled void voided reverted expired cancelado cancelada anulado anulada",
 }
 NOT_POSTED = ("pending", "declined", "cancelled")
-# The whole text, but for a date or a figure. A shop may be called New Balance, and a balance transfer is real money.
-BALANCE_LINE = (
-    r"(?i)\W*((opening|closing|starting|start|beginning|ending|end|previous|initial|final|available|current|ledger"
-    r"|statement|daily|account) balance|balance( (brought|carried))? ?(forward|fwd|[bc]/[fd])|(brought|carried) forward"
-    r"|s ?a ?l ?d ?o( (anterior|inicial|final|atual|actual|total|parcial|dispon[ií]vel|do|dia|em|da|conta|corrente"
-    r"|bloqueado))*|sdo cta/apl[a-z ]*|(anfangs|end)saldo|(ancien|nouveau) solde)( (on|at|as at|as of|em))?[\W\d]*"
-)
+_BALANCE = "balance bal s.?a.?l.?d.?o sdo solde (anfangs|end)saldo kontostand (brought|carried).forward"
+_BESIDE_A_BALANCE = """opening closing starting start beginning ending end previous last initial final available current
+    ledger statement daily account brought carried forward fwd b c f d from page dated on at as of anterior ant inicial
+    atual actual total parcial dispon[ií]vel do dia em da de a conta corrente bloqueado bloq per[ií]odo m[eê]s liberar
+    limite movimenta[cç][aã]o cta apl aplic aut autom[aá]ticas? invest f[aá]cil contamax ancien nouveau au am iniziale
+    finale (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"""
+# Total alone sells fuel, and a bank's `TOTAL CHARGES` are real money.
+_TOTALLED = """deposits additions withdrawals subtractions credits debits purchases payments fees interest card entradas
+    sa[ií]das cr[eé]ditos d[eé]bitos compras lan[cç]amentos fatura geral"""
+_BESIDE_A_TOTAL = "and other for this period charged in ending de da do dos das nacionais internacionais"
+_GAP = r"[^\pL]"
+
+
+def _any(*listed: str) -> str:
+    return f"(?:{'|'.join(word for words in listed for word in words.split())})"
+
+
+def _line(head: str, *beside: str) -> str:
+    return f"(?:{_any(*beside)}{_GAP}+)*{head}(?:{_GAP}+{_any(*beside)})*"
+
+
+# Lines of such words alone, but for dates and figures. A shop may be called New Balance, and a balance transfer is
+# real money.
+_OF_A_BALANCE = _line(_any(_BALANCE), _BESIDE_A_BALANCE, _BALANCE)
+_OF_A_TOTAL = f"subtotal|total{_GAP}+{_line(_any(_TOTALLED), _BESIDE_A_TOTAL, _TOTALLED)}"
+BALANCE_LINE = f"(?i){_GAP}*(?:{_OF_A_BALANCE}|{_OF_A_TOTAL}){_GAP}*"
 
 
 def meaning_of(word: str, mapping: Mapping[str, str]) -> str | None:

@@ -131,6 +131,7 @@ TOLD = {
     "garage": (weekly("garage", [10, 11, 12], -200, description="OFICINA MECANICA BOA VISTA"), set()),
     "lawyers": (weekly("lawyers", [10, 11, 12], -300, description="HART & DALE SOLICITORS"), set()),
     "mortgage": (weekly("mortgage", [10, 11, 12], -300, description="MORTGAGE PAYMENT"), set()),
+    "unknown_nursery": (weekly("unknown_nursery", [10, 11, 12], -250, description="DIRECT DEBIT QUORZIK LTD"), set()),
     "remits": (weekly("remits", [10, 11, 12], -200, description="WESTERN UNION"), set()),
     "alimony": (weekly("alimony", [10, 11, 12], -200, description="PENSAO ALIMENTICIA"), set()),
     "student": (weekly("student", [10, 11, 12], -60, description="STUDENT LOAN REPAYMENT"), set()),

@@ -179,3 +179,12 @@ def test_codes_are_cleaned_alike_whether_they_are_few_or_many(con, monkeypatch, 
     assert table["mcc"].to_pylist() == ["5411", "0742", None, "5411", "000x", None]
     assert table["channel"].to_pylist() == ["it's", "it's", "Web", "web", None, None]
     assert table["category"].take([0, 2, 3]).to_pylist() == ["food", "unclassified", "food"]
+
+
+def test_lines_of_balances_and_totals_are_set_aside_and_payments_with_such_words_are_not(con):
+    idle = ["S A L D O", "Saldo final do período", "BAL B/FWD", "Opening balance Mar 1, 2025", "Total de saídas"]
+    idle += ["BALANCE BROUGHT FORWARD FROM PREVIOUS PAGE", "Total fees for this period", "SDO CTA/APL AUTOMATICAS"]
+    real = ["NEW BALANCE", "BALANCE TRANSFER", "Balance Yoga", "TOTAL 1234", "TOTAL CHARGES TO 12MAR", "SALDO ROTATIVO"]
+    rows = [("a", "2025-03-01", -5.0, text) for text in (*idle, *real)]
+    found = typed(con, rows, ("customer_id", "timestamp", "amount", "description"))
+    assert found["reason"].to_pylist() == ["balance_line"] * len(idle) + [None] * len(real)
