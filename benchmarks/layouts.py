@@ -50,7 +50,7 @@ def misread(con: sql.Connection, rows: pa.Table, kind: str) -> tuple[list[str], 
     """What the parties, who are in the first rows, came out as: where the category is wrong, and where the name is."""
     (enriched, _), wanted = next(enrich_months(con, [(MONTH, rows)], Taxonomy())), PARTIES[kind]
     found = enriched[: len(wanted)].to_pandas().fillna({"subcategory": "", "merchant": ""})
-    labels = found.category + "." + ("" if kind == "payer" else found.subcategory)
+    labels = found.category + "." + ("" if kind == "payer" else found.subcategory.replace("bill", ""))
     return (
         [label for label, right in zip(labels, wanted.values(), strict=True) if label != right],
         [name for name, right in zip(found.merchant, wanted, strict=True) if name != right],

@@ -24,6 +24,7 @@ from nudge_core.numeric.arrays import Array
 PERIODS = {1: 0.5, 2: 0.9, 3: 1.0, 4: 1.0, 5: 1.0}
 MIN_SPREAD_SHARE = 1 / 2
 MIN_LASTING_SHARE = 1 / 4
+MIN_LAST_SHARE = 1 / 10
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,7 @@ def _spread_beyond_its_share(series: Series, period: int) -> Array:
 def _add_habits(found: dict[str, Array], series: Series, period: int, is_worse_now: Array) -> None:
     """A rise gets the mean of the total's score and the joint one of purchases and prices, where that is higher.
 
-    A quiet month doesn't end it if one of those is at a new level, and the last month's total is still above the usual.
+    A quiet month doesn't end it if one of those is at a new level, and the last month still shows some of the rise.
     """
     rows = np.flatnonzero(series.has_habit & (found["change_z"] > 0))
     t, freedom, is_new = weigh_habits(*_split(series.habits[rows], period), series.habit_variance[rows])
@@ -177,7 +178,7 @@ def _over(series: Series, period: int) -> dict[str, Array]:
         "is_lasting": lasts,
         "change_z": np.where(past_months >= MIN_PAST_MONTHS, np.nan_to_num(_as_normal(t, freedom)), 0),
     }
-    _add_habits(found, series, period, is_worse_now=recent[:, -1] > typical)
+    _add_habits(found, series, period, is_worse_now=recent[:, -1] - typical > np.maximum(MIN_LAST_SHARE * change, 0))
     return found
 
 

@@ -24,6 +24,8 @@ BOUGHT_AGAIN = ("food", "transport", "leisure", "health", "unclassified")
 # Two children, two rooms, two passports or two contracts cost the same, and are paid at one sitting.
 IS_PAID_PER_HEAD = """category IN ('education', 'fees_taxes', 'communication')
     OR subcategory IN ('rent', 'insurance', 'utilities', 'travel')"""
+# These charge for each parcel or seller.
+MARKETPLACES = ("Amazon", "eBay", "AliExpress", "Etsy", "Temu", "Shopee", "Mercado Livre", "Vinted")
 # Of a plan's cadence. After a longer gap, one of the two charges is for the time that was missed.
 MAX_PLAN_GAP = 1.6
 
@@ -71,6 +73,7 @@ def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.T
             first_at::DATE = last_at::DATE OR minutes_apart <= 60 AS is_one_visit,
             any_value(at_price) > count(*)
                 OR bool_or(is_instalment OR subcategory IN {PAID_IN_EQUAL_SUMS} OR {IS_A_FARE})
+                OR merchant IN {MARKETPLACES} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed)
                 OR min(category) IN {BOUGHT_AGAIN} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed
                     AND min(category) = 'transport' AND min(subcategory) IS DISTINCT FROM 'fuel')
                     AND NOT coalesce(bool_or(subcategory IN ('streaming', 'gym', 'insurance')), false)

@@ -98,6 +98,7 @@ REPEATS = {
     "two_patients": (on(80, "02-03 08:00", "02-03 08:40", category="health"), [(2, 2, True, 0)]),
     "bill_taken_twice": (on(60, "01-09", "02-09", "03-09", "03-09", category="communication"), [(3, 2, False, 0)]),
     "bill_made_up": (on(60, "01-09", "02-09", "04-09", "04-09", category="lifestyle"), [(4, 2, True, 0)]),
+    "two_parcels": (on(19, "02-03", "02-03", category="personal", merchant="Amazon"), [(2, 2, True, 0)]),
     "days_apart": (on(50, "02-03", "02-05"), []),
     "one_order": (on(50, "02-03", "02-03", order_id="7"), []),
 }
