@@ -195,5 +195,7 @@ def describe(shape: str) -> Descriptor:
         party = Party()
     elif kind in KINDS_WITHOUT_A_PARTY and (rail != "purchase" or kind != "cash"):
         party = Party(readable(tokens[start:end]), key_of(tokens[start:end]))
+    elif rail == "transfer" and not (kind or party.key or known.lists["self_service"].isdisjoint(tokens)):
+        kind = "moved"
     is_open = party.confidence <= WEAK and rail != "purchase" and not kind
     return Descriptor(party, rail, kind, is_refund, _memo(tokens, party) if is_open else "")

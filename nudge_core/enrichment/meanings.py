@@ -25,6 +25,8 @@ KINDS = {
     "savings": ("investment.savings", "investment.savings"),
     "own": ("transfer.own_account", "transfer.own_account"),
     "rent": ("home.rent", "income.rent"),
+    # A transfer that was made by hand and names nobody is from the customer's other account, and is no one's pay.
+    "moved": ("", "transfer"),
     "reward": ("", "income"),
 }
 # Money in from these is no pay, whatever else is known.
@@ -43,6 +45,7 @@ def label_by_text(texts: Texts, is_in: bool) -> tuple[Array, Array]:
         by_name = (
             table.label.map(PAYERS).where((table.confidence >= INDIRECT) & ~table.is_refund).fillna("").to_numpy(object)
         )
+        by_kind[((table.kind == "moved") & (table.key != "")).to_numpy()] = ""  # the `merchant` names someone
         by_name[table.key.isin(lexicon().lists["pay_later"]).to_numpy()] = "debt.loan"
         by_kind[(table.is_refund & (table.kind == "interest")).to_numpy()] = KINDS["interest"][0]
         by_kind[(table.is_refund & (table.kind == "cash")).to_numpy()] = KINDS["cash"][0]

@@ -76,6 +76,11 @@ CASES = {
         (row("01-31", -640, "TRANSFER 00771234", account_id="1"), "unclassified.person"),
         (row("02-03", 640, "TRANSFER 00779876", account_id="2"), OWN),
     ],
+    "money moved by hand is no income, unless someone is named": [
+        (row("01-05", 310, "Online Banking transfer - 1234"), "transfer"),
+        (row("01-06", 320, "ONLINE TRANSFER", merchant="Quorzik Ltd"), "income"),
+        (row("01-07", 330, "TRANSFERENCIA RECEBIDA"), "income"),
+    ],
     "rows without text are as their sign says": [(row("01-05", -100), "unclassified"), (row("01-05", 100), "income")],
     "a bill with its credit, and another bank's": [
         (row("01-03", -80, "PADARIA SOL", card=True), "food.groceries"),

@@ -116,3 +116,13 @@ def test_people_are_in_no_summary_and_forgetting_reaches_what_was_learned(raw):
     assert rows(raw, learned) == [("Xylozanth",)]
     nudge(raw, "forget", secret.cod_cliente.iloc[0])
     assert rows(raw, learned) == []
+
+
+def test_the_banks_wording_is_learned_across_shards_and_remembered(tmp_path):
+    shops = [(1, "LIDL"), (1, "SHELL"), (1, "IKEA"), (1, "NETFLIX"), (2, "QUORZIK")]
+    lines = [f"c{n},2025-0{month}-05,-9.5,Kortköp 250312 {shop}\n" for n, (month, shop) in enumerate(shops)]
+    (tmp_path / "t.csv").write_text("".join(["customer_id,timestamp,amount,description\n", *lines]), "utf-8")
+    (tmp_path / "nudge.toml").write_text('start_month = "2025-01"\ntransactions.path = "t.csv"\nscale.shards = 2')
+    materialize(tmp_path, [ASSET])
+    found = rows(tmp_path, f"SELECT list(merchant ORDER BY customer_id) FROM {ASSET}")
+    assert (found, facts(tmp_path)["preambles_learned"]) == ([(["Lidl", "Shell", "IKEA", "Netflix", "Quorzik"],)], 1)
