@@ -59,9 +59,8 @@ def weigh_evidence(
     for months in PERIODS:
         reimbursed = rise_lately(customers.panel["reimbursed"], months)[:, None]
         # Payments that had no category may have been given one, or have come into view on a card.
-        offset = (
-            np.maximum(found["offset_by"], is_named * clear_fall(own["unclassified"], months)[:, None]) + reimbursed
-        )
+        relabelled = is_named * clear_fall(own["unclassified"], months)[:, None]
+        offset = np.maximum(found["offset_by"], relabelled) + reimbursed
         np.copyto(found["offset_by"], offset, where=found["period_months"] == months)
     found["peer_bank_charges"] = np.full(len(own), norms.bank_charges)
     found["debt_a_year_ago"] = debt_a_year_ago(own, last_year)

@@ -27,15 +27,10 @@ def accounts_in_use(payments: Payments) -> dict[str, pa.Array]:
     rows, verdicts = payments.rows, payments.verdicts
     account = rows.entries.coded("account_id")
     at = np.flatnonzero((account.codes != MISSING) & ~rows.is_card)
-    groups, units, moment = (
-        Groups(rows.entries.customer.take(at), account.take(at)),
-        rows.units[at],
-        rows.entries.moment[at],
-    )
+    groups, units = Groups(rows.entries.customer.take(at), account.take(at)), rows.units[at]
+    into_month = rows.entries.moment[at] - rows.entries.moment[:1].astype("datetime64[M]")
     is_paid, person = verdicts.is_spending(at) & (units < 0), groups.customer.codes
-    first, last = (
-        groups.extreme(pick, moment - moment[:1].astype("datetime64[M]")) for pick in (np.minimum, np.maximum)
-    )
+    first, last = (groups.extreme(pick, into_month) for pick in (np.minimum, np.maximum))
     is_busy, spent = (groups.sum(is_paid) >= MIN_PAYMENTS) & (first < LATEST_START), groups.sum(-units * is_paid)
     is_large = is_busy & (spent >= MIN_SHARE * np.bincount(person, spent, rows.people)[person])
     all_begun = np.zeros(rows.people, first.dtype)

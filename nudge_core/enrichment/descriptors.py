@@ -117,11 +117,8 @@ def _past_the_reference(tokens: Sequence[str], start: int) -> int:
 def _is_anothers_charge(tokens: Sequence[str], start: int, end: int) -> bool:
     """Whether the words of a fee or of interest belong to a payment to someone else than the bank."""
     known, phrase = lexicon(), "".join(tokens[start:end])
-    rest = [
-        word
-        for word in (*tokens[:start], *tokens[end:])
-        if word.isalpha() and known.rails.get(word, "loose") == "loose"
-    ]
+    words = filter(str.isalpha, (*tokens[:start], *tokens[end:]))
+    rest = [word for word in words if known.rails.get(word, "loose") == "loose"]
     if phrase in known.lists["shared_charges"]:
         return any(len(word) > 1 and word not in known.banking for word in rest)
     name, rails = _skip_rail(tokens[:start], set())
