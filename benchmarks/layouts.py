@@ -2,9 +2,9 @@
 
 python -m benchmarks.layouts
 
-layouts.toml has lines in the manner of real banks, model-written from memory of their statements. Each is filled with a few
-parties, and is read rightly if all come out with the category of their bare name; and cleanly, if with that name too.
-It is read alone, and again in a small bank whose other rows have the same wording.
+layouts.toml has lines in the manner of real banks, model-written from memory of their statements. Each is filled with
+a few parties. It is read rightly if all come out with the category of their bare name, and cleanly if with that name
+too. It is read alone, and again in a small bank whose other rows have the same wording.
 """
 
 import tomllib

@@ -162,7 +162,7 @@ CHANGE = Detector(
         "is_lasting": "The change is in every month of the period, hasn't ended, and is no return to an earlier level.",
         "change_z": "The evidence for an adverse change as a normal score: in the total, and in purchases and prices.",
         "change_threshold": "The change_z that keeps false warnings within the budget this month.",
-        "offset_by": "How much less other spending, or more income, there was in every month, plus new reimbursements.",
+        "offset_by": "Less other or unclassified spending, or more income, in every month; plus new reimbursements.",
         "peer_latest": "The peers' median amount this month.",
     },
     {"default": [Score("modified_z", "change_z", "greatest(change_threshold, 2)", "variable || '_change'")]},
