@@ -1,6 +1,5 @@
 """The rules tried on the stored history, and on a sample of it with planted troubles. It only reads."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -22,7 +21,8 @@ from nudge_dagster.config import Project
 from nudge_dagster.pipeline.freshness import Freshness
 from nudge_dagster.pipeline.reader import Inputs, Reader
 from nudge_dagster.pipeline.workspace import Progress, Workspace
-from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE
+from nudge_dagster.storage.shards import first_buckets
+from nudge_dagster.storage.warehouse import EVERYONE
 
 FIRED = ["customer_id", "rule", "kind"]
 
@@ -104,8 +104,8 @@ def try_planted(
 ) -> Planted:
     """Plant in the last months of about `sample_size` customers, and make their evidence anew, in memory."""
     config, con = history.project.config, history.last.con
-    buckets = math.ceil(BUCKETS * config.sample_size / max(len(history.last.table("situation")), 1))
-    sample = replace(history, last=replace(history.last, buckets=(0, min(buckets, BUCKETS))))
+    buckets = first_buckets(config.sample_size / max(len(history.last.table("situation")), 1))
+    sample = replace(history, last=replace(history.last, buckets=buckets))
     series = sample.last.window("series", YEAR).order("customer_id, month").df()
     truth = planting.plan_troubles(series, config.taxonomy, seed, share, kinds)
     troubled = truth.role != planting.UNTOUCHED

@@ -102,17 +102,16 @@ def _without_endings(words: list[str]) -> tuple[list[str], str]:
     lists = known.lists
     while len(words) > 1:
         is_state = not form and _ends_in_a_state(words)
+        place = _ending(words, lists["places"])
+        # `PADARIA RECIFE` and `UNIVERSITY OF LEEDS` need their places.
+        is_a_trades = len(words) - place == 1 and words[0] in known.words.values
         if words[-1] in lists["legal_forms"]:
             form, count = words[-1], 1
-        elif (count := _ending(words, lists["places"])) and not (
-            len(words) - count == 1 and words[0] in known.words.values
-        ):
-            # `UNIVERSITY OF LEEDS` and `PADARIA RECIFE` need their places.
-            if words[-count - 1] in lists["links"]:
-                break
-        elif not (
-            count := _ending(words, lists["trailing"]) or is_state or (is_before_state and _unlisted_town(words))
-        ):
+        elif place and not is_a_trades:
+            count = 0 if words[-place - 1] in lists["links"] else place
+        else:
+            count = _ending(words, lists["trailing"]) or is_state or (is_before_state and _unlisted_town(words))
+        if not count:
             break
         words, is_before_state = words[:-count], is_state
     return words, form

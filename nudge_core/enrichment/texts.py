@@ -1,6 +1,7 @@
 """A month's distinct texts, each read once. A row only points at its text."""
 
 from dataclasses import dataclass
+from operator import ne
 
 import numpy as np
 import pandas as pd
@@ -32,27 +33,29 @@ class Texts:
         return self.table[column].to_numpy()
 
 
-def _describe_all(texts: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor]]:
-    """Each text's position among the descriptors. The last of both is for a row without text."""
+def _describe_all(texts: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor], Array]:
+    """Each text's position among the descriptors, and whether it has a preamble.
+
+    The last position and the last descriptor are for a row without text.
+    """
     shape = shapes(texts)
+    written = shape.labels.to_pylist()
+    lines = list(map(preambles.reword, written))
     positions: dict[Descriptor, int] = {}
-    lines = map(preambles.reword, shape.labels.to_pylist())
-    found = [positions.setdefault(describe(line), len(positions)) for line in lines]
-    return np.append(np.array(found, np.int32)[shape.codes], np.int32(len(positions))), [*positions, Descriptor()]
+    found = np.array([positions.setdefault(describe(line), len(positions)) for line in lines], np.int32)
+    has_preamble = np.fromiter(map(ne, lines, written, strict=True), bool)[shape.codes]
+    return np.append(found[shape.codes], np.int32(len(positions))), [*positions, Descriptor()], has_preamble
 
 
 def _describe_merchants(names: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor], int]:
     """As above, but a tidy name gets a descriptor of its own, from the position that is returned."""
-    positions, descriptors = _describe_all(names, preambles)
+    positions, descriptors, has_preamble = _describe_all(names, preambles)
     first_tidy = len(descriptors)
     is_id, is_mixed, is_marked = (
         pc.match_substring_regex(names, pattern).to_numpy(zero_copy_only=False)
         for pattern in (IDENTIFIER, MIXED_CASE, STATEMENT_MARKS)
     )
-    if preambles.meanings:
-        shape = shapes(names)
-        is_marked |= np.array([preambles.reword(line) != line for line in shape.labels.to_pylist()], bool)[shape.codes]
-    tidy = np.flatnonzero(is_id | (is_mixed & ~is_marked))
+    tidy = np.flatnonzero(is_id | (is_mixed & ~is_marked & ~has_preamble))
     for at, name in zip(tidy, names.take(tidy).to_pylist(), strict=True):
         found = descriptors[positions[at]]
         is_branch = found.party.is_brand and (name[-1].isdigit() or is_id[at])
@@ -76,7 +79,7 @@ def _combine(named: Descriptor, line: Descriptor) -> Descriptor:
 
 def read_texts(merchant: Coded, description: Coded, preambles: Preambles = NONE) -> Texts:
     by_name, names, first_tidy = _describe_merchants(merchant.labels, preambles)
-    by_line, lines = _describe_all(description.labels, preambles)
+    by_line, lines, _ = _describe_all(description.labels, preambles)
     if len(lines) == 1:
         of_row, found, is_tidy = by_name[merchant.codes], names, np.arange(len(names)) >= first_tidy
     elif len(names) == 1:

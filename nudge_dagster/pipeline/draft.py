@@ -1,6 +1,5 @@
 """One month of one asset while it is being made: its inputs, and the files that it has written so far."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,8 +22,8 @@ from nudge_dagster.storage.arrow import ROW_GROUP, ArrowWriter
 from nudge_dagster.storage.engine import open_engine
 from nudge_dagster.storage.files import parquet_scan, share, write_parquet
 from nudge_dagster.storage.formats import read_model, write_model
-from nudge_dagster.storage.shards import shard_ranges
-from nudge_dagster.storage.warehouse import BUCKETS, EVERYONE, Entry, Facts, StoredFile, new_file
+from nudge_dagster.storage.shards import first_buckets, shard_ranges
+from nudge_dagster.storage.warehouse import EVERYONE, Entry, Facts, StoredFile, new_file
 
 # A list is of Parquet files that hold the table already, with its `month`.
 Tables = Mapping[str, sql.Table | sql.Query | list[Path]]
@@ -139,8 +138,7 @@ class Draft:
         return sum(file.rows or 0 for file in self._inputs[table, shift(self.month, -back)])
 
     def first(self, share: float) -> Reader:
-        """About this share of the customers: those with the lowest hashes, however the month is sharded."""
-        return self._reader((0, min(BUCKETS, math.ceil(BUCKETS * share))))
+        return self._reader(first_buckets(share))
 
     def sample(self, table: str) -> Reader:
         """About `sample_size` of the customers in `table`."""

@@ -17,6 +17,11 @@ def shard_count(rows: int, customers: int) -> int:
     return 1 << math.ceil(math.log2(max(rows / ROWS_PER_SHARD, customers / CUSTOMERS_PER_SHARD, 1)))
 
 
+def first_buckets(share: float) -> Buckets:
+    """Those of about this share of the customers: the lowest hashes, however a month is sharded."""
+    return 0, min(BUCKETS, math.ceil(BUCKETS * share))
+
+
 def shard_ranges(count: int) -> list[Buckets]:
     return list(pairwise(-(-shard * BUCKETS // count) for shard in range(count + 1)))
 
