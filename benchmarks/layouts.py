@@ -43,7 +43,7 @@ def typed(con: sql.Connection, lines: list[str], is_in: bool) -> pa.Table:
     rows = pd.DataFrame({"description": lines, "timestamp": MONTH, "source_row": range(len(lines))})
     rows = rows.assign(customer_id=rows.index.astype(str), amount=(rows.index + 37.43) * (1 if is_in else -1))
     found = type_transactions(con, con.from_df(rows), TransactionSource(path=""), Taxonomy()).rows
-    return found.order("source_row").project(", ".join(map(sql.name, TRANSACTION_COLUMNS))).to_arrow_table()
+    return found.run(con).sort_by("source_row").select(TRANSACTION_COLUMNS)
 
 
 def misread(con: sql.Connection, rows: pa.Table, kind: str) -> tuple[list[str], list[str]]:

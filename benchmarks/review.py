@@ -30,7 +30,7 @@ def our_scores(rows: pd.DataFrame, months: list[pd.Period]) -> pd.Series:
     """Each month is graded on the twelve before it, and the forest is refitted every twelve."""
     con, scores = sql.connect(), []
     source = con.from_df(rows.drop(columns="planted").assign(source_row=0))
-    typed = type_transactions(con, source, TransactionSource(path=""), TAXONOMY).rows.to_arrow_table()
+    typed = type_transactions(con, source, TransactionSource(path=""), TAXONOMY).rows.run(con)
     month = typed["timestamp"].to_pandas().dt.to_period("M").array
     for step, now in enumerate(months):
         habits = purchase_mix(code_purchases(code_entries(typed.filter((month < now) & (month >= now - 12)), TAXONOMY)))

@@ -119,16 +119,16 @@ def analyze(
     rules = load_rules(settings, taxonomy)
     with sql.connect() as con:
         typed = type_transactions(con, _numbered(con, transactions), TransactionSource(path=""), taxonomy).rows
-        rows = con.from_arrow(typed.project("*, '' AS source_file").to_arrow_table())
+        rows = con.from_arrow(typed.run(con)).project("*, '' AS source_file")
         rejected = rejected_rows(con, rows)
         accepted = accepted_rows(rows, con.from_arrow(rejected)).to_arrow_table()
         first, last = con.from_arrow(accepted).aggregate('min("timestamp"), max("timestamp")').fetchall()[0]
         calendar = month_range(first.date(), parse_month(month) if month else last.date()) if first else []
         if not calendar:
             raise SourceError("There is no readable transaction up to that month.")
-        attributes = (
-            None if customers is None else type_customers(con, _numbered(con, customers), CustomerSource(path="")).rows
-        )
+        attributes = None
+        if customers is not None:
+            attributes = type_customers(con, _numbered(con, customers), CustomerSource(path="")).rows.run(con)
         replay = Replay(con, Study(settings.rule_set, taxonomy, AnomalySettings()), calendar[0], window_months)
         now, end = _replay(con, accepted, attributes, calendar, replay), calendar[-1]
         judged = replay.judge(now["customers"], now["feed_coverage"], search=True)

@@ -85,13 +85,6 @@ class Query:
         return query(con, self.text, **self.tables)
 
 
-def derive(rows: duckdb.DuckDBPyRelation, alias: str, text: str) -> duckdb.DuckDBPyRelation:
-    """A lazy query over one relation, which it knows as `alias`."""
-    derived = rows.query(alias, text)
-    assert derived is not None, "only a statement without a result gives None"
-    return derived
-
-
 def query_frame(con: Connection, text: str, /, **tables: Table) -> pd.DataFrame:
     """Run SQL over the named tables for use in NumPy. DECIMAL becomes float."""
     with bound(con, **tables):

@@ -4,7 +4,6 @@ from typing import Any
 
 import duckdb
 
-from nudge_core import sql
 from nudge_core.ingest.feed import USUAL_MONTHS, Volume
 from nudge_core.months import label
 from nudge_dagster.pipeline.asset import Check
@@ -15,9 +14,7 @@ from nudge_dagster.storage.files import parquet_scan
 
 def total(draft: Draft, table: str, measure: str) -> Any:
     """Add up an aggregate over the shards of a table."""
-    return sum(
-        draft.each_shard(lambda s: sql.query_row(s.con, f"SELECT {measure} AS n FROM t", t=s.table(table))["n"] or 0)
-    )
+    return sum(draft.each_shard(lambda shard: shard.table(table).aggregate(measure).fetchall()[0][0] or 0))
 
 
 def unique(table: str, *key: str) -> Check:

@@ -53,8 +53,8 @@ def type_customers(con: sql.Connection, rows: duckdb.DuckDBPyRelation, source: C
             how[field] += f": {reading.how}"
         _require_readable(con, picked, field, text, value)
         columns.append(f"({value})::{kind} AS {field}")
-    typed = sql.derive(picked, "picked", f"SELECT {', '.join(columns)} FROM picked")
-    return Typed(typed.filter("customer_id IS NOT NULL"), how)
+    typed = f"FROM (SELECT {', '.join(columns)} FROM picked) WHERE customer_id IS NOT NULL"
+    return Typed(sql.Query(typed, {"picked": picked}), how)
 
 
 def _require_readable(con: sql.Connection, rows: sql.Table, field: str, text: str, value: str) -> None:

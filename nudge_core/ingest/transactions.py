@@ -8,7 +8,7 @@ import duckdb
 from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.amounts import currency_of, read_amounts
-from nudge_core.ingest.categories import categorize
+from nudge_core.ingest.categories import category_columns
 from nudge_core.ingest.dates import read_dates
 from nudge_core.ingest.direction import find_direction, sign_sql
 from nudge_core.ingest.mapping import (
@@ -31,9 +31,12 @@ INSTRUMENTS |= dict.fromkeys(("account", "debit", "debitcard", "checking"), "acc
 
 @dataclass(frozen=True)
 class Typed:
-    """`rows` is lazy. It has the columns of `transactions`, `source_row`, `currency`, `reason` and `value`."""
+    """`rows` has the columns of `transactions`, `source_row`, `currency`, `reason` and `value`.
 
-    rows: duckdb.DuckDBPyRelation
+    It is text and not a relation, since DuckDB would bind so long a query again for each step that is built on it.
+    """
+
+    rows: sql.Query
     how: dict[str, str]
     statuses: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -91,10 +94,7 @@ def type_transactions(
     optional |= {field: by_spelling(con, picked, field, optional[field]) for field in CODES if field in kinds}
     optional["bank_category"] = optional.pop("category")
     raw_amount = f"coalesce({', '.join(as_text(f'raw_{f}', kinds[f]) for f in money)})"
-    typed = sql.derive(
-        picked,
-        "picked",
-        f"""
+    typed = f"""
         WITH parsed AS (
             SELECT source_row, {text("customer_id")} AS customer_id, {when.sql} AS moment,
                 try_cast({amount} AS {decimal}) AS amount,
@@ -124,10 +124,10 @@ def type_transactions(
             CASE reason WHEN 'bad_timestamp' THEN raw_timestamp::VARCHAR WHEN 'bad_amount' THEN {raw_amount}
                 WHEN 'bad_instrument' THEN raw_instrument END AS value
         FROM parsed
-        """,
-    )
+    """
+    categorized = f"SELECT *, {category_columns(con, spellings, source.categories, taxonomy)} FROM ({typed})"
     how = {f: found + (f": {readings[f].how}" if f in readings else "") for f, found in fields.items()}
-    return Typed(categorize(con, typed, source.categories, taxonomy, spellings), how, statuses)
+    return Typed(sql.Query(categorized, {"picked": picked}), how, statuses)
 
 
 def _money_fields(fields: dict[str, str], source: TransactionSource, available: list[str]) -> tuple[str, ...]:

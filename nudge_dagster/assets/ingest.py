@@ -1,6 +1,5 @@
 """Stored source rows to `rejected_rows`, `transactions` and `customers`."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import date
@@ -27,7 +26,7 @@ from nudge_dagster.pipeline.workspace import Workspace
 from nudge_dagster.sources.month import SourceMonth
 from nudge_dagster.sources.staging import Staging, digests_until
 from nudge_dagster.storage.files import digest, parquet_scan
-from nudge_dagster.storage.shards import Buckets, shard_count, shard_ranges
+from nudge_dagster.storage.shards import Buckets, shard_ranges
 
 
 def _source_settings(workspace: Workspace, month: date) -> object:
@@ -44,11 +43,7 @@ def _split_sources(draft: Draft) -> tuple[SourceMonth, dict[Buckets, list[Path]]
     """Choose the month's number of shards, and give each one's files."""
     source = draft.workspace.staging.month(draft.month)
     draft.workspace.staging.require_intact(source)
-    by_feed = Counter[str]()  # feeds mostly have the same customers
-    for part in source.parts:
-        by_feed[part.feed.name] += part.totals.customers
-    rows, customers = sum(part.totals.rows for part in source.parts), max(by_feed.values(), default=0)
-    draft.shards = shard_ranges(draft.config.scale.shards or shard_count(rows, customers))
+    draft.shards = shard_ranges(draft.config.scale.shards or source.shards(draft.con))
     return source, split_by_shard(draft, "transactions", source.held)
 
 

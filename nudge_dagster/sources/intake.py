@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.mapping import Source, TransactionSource
 from nudge_core.ingest.restating import is_purged, restated_months
+from nudge_core.numeric.threads import in_threads
 from nudge_dagster.config import Project
 from nudge_dagster.sources.catalog import TRANSACTIONS, Staged
 from nudge_dagster.sources.feeds import reading_of
@@ -20,6 +22,7 @@ from nudge_dagster.storage.files import digest
 from nudge_dagster.versions import logic_version
 
 Elsewhere = Callable[[list[SourceFile]], list[Staged | None]]
+SMALL_FILES_AT_ONCE = 8
 
 
 def _as_read(source: Source, origin: Origin) -> Source:
@@ -38,6 +41,7 @@ class Intake:
     is_intact: Callable[[Staged], bool]
     progress: Callable[[str], None]
     elsewhere: Elsewhere
+    usual_shards: int
 
     def take(self, kind: str, present: Mapping[str, tuple[Source, Origin]]) -> list[Staged]:
         """Gives the versions that were read."""
@@ -71,9 +75,8 @@ class Intake:
             staged = Staged(uuid4().hex, kind, name, "", version, seen[name], checksums[name], *wanted)
             if isinstance(source, TransactionSource):
                 staged.feed, staged.derived = source.name, derivation(self.project.config, source)
-            new.append(
-                (SourceFile(self.project, _as_read(source, origin), origin, self.target / staged.id, staged), same)
-            )
+            folder, as_read = self.target / staged.id, _as_read(source, origin)
+            new.append((SourceFile(self.project, as_read, origin, folder, staged, self.usual_shards), same))
         read = self._read([file for file, _ in new])
         for staged, (file, same) in zip(read, new, strict=True):
             self._add(staged, same, file.origin.is_slice)
@@ -88,16 +91,19 @@ class Intake:
         return digest(logic_version(SourceFile), joined, source.model_dump(include={"statuses", "decimals"}))
 
     def _read(self, files: list[SourceFile]) -> list[Staged]:
-        read = []
-        for file, staged in zip(files, self.elsewhere(files), strict=True):
-            if staged is None:
-                self.progress(f"Reading {file.staged.name}")
-                staged = file.stage(self.con)
+        def read(each: tuple[SourceFile, Staged | None]) -> Staged:
+            file, staged = each[0], each[1] or each[0].stage(self.con)
             if file.origin.signature != staged.signature:
                 shutil.rmtree(file.folder, ignore_errors=True)
                 raise SourceError(f"{staged.name} changed while it was read. Run again once it is whole.")
-            read.append(staged)
-        return read
+            return staged
+
+        found, at_once = [], SMALL_FILES_AT_ONCE if all(file.is_small for file in files) else 1
+        for batch in batched(zip(files, self.elsewhere(files), strict=True), at_once, strict=False):
+            for file in (file for file, staged in batch if staged is None):
+                self.progress(f"Reading {file.staged.name}")
+            found += in_threads(read, batch)
+        return found
 
     def _add(self, staged: Staged, same: Staged | None, is_slice: bool) -> None:
         """`same` is an earlier reading of the same bytes. It goes, unless this one failed."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from nudge_core import sql
-from nudge_core.ingest.categories import categorize
+from nudge_core.ingest.categories import category_columns
 from nudge_core.ingest.file_faults import FileMonth
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS, TransactionSource
 from nudge_core.ingest.totals import Totals
@@ -16,7 +16,7 @@ from nudge_core.months import label, shift
 from nudge_dagster.config import Config
 from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
 from nudge_dagster.storage.files import digest, parquet_scan
-from nudge_dagster.storage.shards import Buckets
+from nudge_dagster.storage.shards import Buckets, shard_count
 from nudge_dagster.versions import logic_version
 
 MAX_SHARED_FILES = 128  # a few feeds with a file for each day
@@ -24,7 +24,7 @@ MAX_SHARED_FILES = 128  # a few feeds with a file for each day
 
 def derivation(config: Config, feed: TransactionSource) -> str:
     """A digest of all that is derived from a feed's stored rows."""
-    return digest(logic_version(categorize), feed.name, feed.categories, config.taxonomy.categories)
+    return digest(logic_version(category_columns), feed.name, feed.categories, config.taxonomy.categories)
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,14 @@ class SourceMonth:
             for part in self.parts
         )
 
+    def shards(self, con: sql.Connection) -> int:
+        """Files of days or of feeds have much the same customers, and those of branches don't. In doubt, count."""
+        rows, each = sum(part.totals.rows for part in self.parts), [part.totals.customers for part in self.parts]
+        if (fewest := shard_count(rows, max(each, default=0))) == shard_count(rows, sum(each)):
+            return fewest
+        counted = con.sql(f"SELECT approx_count_distinct(customer_id) FROM {parquet_scan(self.paths)}")
+        return shard_count(rows, counted.fetchall()[0][0])
+
     def clean_paths(self, paths: list[Path]) -> list[Path]:
         """Of `paths`, the files of rows without a reason, if they would serve as `transactions` just as they are."""
         clean = [path for path in paths if path.parent.name == CLEAN]
@@ -119,5 +127,5 @@ class SourceMonth:
             own = rows.filter(f"source_id IN {sql.literals(ids)}").project(
                 f"* EXCLUDE (category, category_source) REPLACE ({sql.literal(feed.name)} AS feed)"
             )
-            derived.append(categorize(con, own, feed.categories, self.config.taxonomy))
+            derived.append(own.project(f"*, {category_columns(con, own, feed.categories, self.config.taxonomy)}"))
         return reduce(duckdb.DuckDBPyRelation.union, derived)

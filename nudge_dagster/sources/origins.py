@@ -14,9 +14,10 @@ from nudge_dagster.sources.files import find_files
 
 
 class Origin(Protocol):
-    """One file. `signature` is cheap, and changes whenever the file does. `checksum` is equal for equal contents.
+    """One file. `signature` is cheap, starts with its size, and changes whenever the file does.
 
-    One that `is_slice` holds all that there is of its month, so each version replaces the last.
+    `checksum` is equal for equal contents. One that `is_slice` holds all that there is of its month, so each version
+    replaces the last.
     """
 
     is_slice: ClassVar[bool]

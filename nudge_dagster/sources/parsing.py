@@ -26,16 +26,29 @@ from nudge_dagster.storage.files import parquet_scan, write_parquet, write_parti
 from nudge_dagster.storage.shards import shard_count, shard_ranges, shard_sql
 from nudge_dagster.storage.warehouse import StoredFile
 
+SMALL_BYTES = 10_000_000
+PACKED = (".gz", ".xlsx", ".xlsm")
+
 
 @dataclass(frozen=True)
 class SourceFile:
-    """All that any process needs to read a file into `folder`. `staged` has what is known before that."""
+    """All that any process needs to read a file into `folder`. `staged` has what is known before that.
+
+    It may be one day of many, so its rows are divided into no fewer than the `usual_shards` of a whole month.
+    """
 
     project: Project
     source: Source
     origin: Origin
     folder: Path
     staged: Staged
+    usual_shards: int
+
+    @property
+    def is_small(self) -> bool:
+        """Whether reading it is mostly work for one core, in little memory. A packed file may be far larger inside."""
+        is_plain = not (self.origin.is_slice or self.source.tables or self.staged.name.lower().endswith(PACKED))
+        return is_plain and self.staged.signature[0] <= SMALL_BYTES
 
     def stage(self, con: sql.Connection) -> Staged:
         shutil.rmtree(self.folder, ignore_errors=True)  # a lost worker's attempt
@@ -79,7 +92,7 @@ def without_erased(con: sql.Connection, folder: Path, staged: Staged, erased: Er
 
 
 def write_rows(
-    con: sql.Connection, folder: Path, text: str, only: str | None, shards: int = 1, **tables: sql.Table
+    con: sql.Connection, folder: Path, text: str, only: str | None, shards: int = 1, /, **tables: sql.Table
 ) -> str | None:
     """Write rows that have a `month` and a `reason`, and give SQL that reads them back; None if there were none.
 
@@ -104,19 +117,19 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
     assert isinstance(source, TransactionSource)
     table, queried = open_source(con, file.project.root, path, source)
     typed = type_transactions(con, queried, source, config.taxonomy, config.timezone)
-    tables = {"typed": typed.rows, "malformed": pa.table({"source_row": pa.array(table.malformed, pa.int64())})}
+    tables = {**typed.rows.tables, "malformed": pa.table({"source_row": pa.array(table.malformed, pa.int64())})}
     parts = ["SELECT * FROM typed", "SELECT source_row, 'malformed_row' AS reason FROM malformed"]
     if source.query:
         tables["unqueried"] = table.rows
         parts.append("SELECT source_row, 'filtered_out' AS reason FROM unqueried ANTI JOIN typed USING (source_row)")
-    everything = " UNION ALL BY NAME ".join(parts)
+    everything = f"WITH typed AS NOT MATERIALIZED ({typed.rows.text}) {' UNION ALL BY NAME '.join(parts)}"
 
     month = """date_trunc('month', "timestamp")::DATE"""
     survey = f"""SELECT count(reason) AS refused, {month} AS month, count(*) AS rows,
             approx_count_distinct(customer_id) AS customers
         FROM ({everything}) GROUP BY ALL"""
     seen = sql.query(con, survey, **tables).to_pylist()
-    shards = config.scale.shards or max((shard_count(each["rows"], each["customers"]) for each in seen), default=1)
+    shards = config.scale.shards or max([file.usual_shards, *(shard_count(m["rows"], m["customers"]) for m in seen)])
     if any(each["month"] is None for each in seen):
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
@@ -134,7 +147,7 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
             source, [c for c in queried.columns if sql.name(c) not in "".join(typed.how.values())]
         ),
         statuses=typed.statuses,
-        decimals=typed.rows.limit(0).to_arrow_table()["amount"].type.scale,
+        decimals=source.decimals,
     )
     if scan is None:
         return staged
@@ -161,7 +174,7 @@ def _parse_customers(con: sql.Connection, file: SourceFile, path: Path) -> Stage
     table, queried = open_source(con, file.project.root, path, source)
     table.require_well_formed()
     typed = type_customers(con, queried, source)
-    scan = write_rows(con, file.folder, "FROM typed", "rows.parquet", typed=typed.rows)
+    scan = write_rows(con, file.folder, typed.rows.text, "rows.parquet", **typed.rows.tables)
     totals = f"""
         SELECT coalesce(strftime(as_of, '%Y-%m'), '{NO_MONTH}') AS month, count(*),
             sum(hash(customer_id, as_of, {", ".join(ATTRIBUTES)}))::VARCHAR

@@ -21,7 +21,7 @@ from nudge_dagster.sources.month import Part, SourceMonth, derivation
 from nudge_dagster.sources.origins import find_origins
 from nudge_dagster.sources.parsing import without_erased
 from nudge_dagster.storage.erased import ErasureList
-from nudge_dagster.storage.shards import Buckets
+from nudge_dagster.storage.shards import Buckets, shard_count
 from nudge_dagster.storage.warehouse import Warehouse
 
 MAX_NAMED = 10
@@ -73,9 +73,16 @@ class Staging:
         folder = self._folder(staged)
         return all(file.is_intact(folder / file.name) for file in staged.files if key in (None, file.part))
 
+    def _usual_shards(self) -> int:
+        """For a month like the latest that was made."""
+        made = (self.warehouse.entries(month).get("transactions") for month in reversed(self.warehouse.months()))
+        volume = next((entry.facts["volume"] for entry in made if entry), None)
+        return shard_count(volume["rows"], volume["customers"]) if volume else 1
+
     def _intake(self) -> Intake:
+        shards = self._usual_shards()
         return Intake(
-            self.project, self.con, self.catalog, self._target, self._is_intact, self.progress, self.elsewhere
+            self.project, self.con, self.catalog, self._target, self._is_intact, self.progress, self.elsewhere, shards
         )
 
     @cached_property

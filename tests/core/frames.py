@@ -12,4 +12,4 @@ def typed(con, rows, columns=("customer_id", "timestamp", "amount", "category"),
     frame = pd.DataFrame(rows, columns=list(columns))
     source = con.from_df(frame.assign(source_row=range(1, len(frame) + 1)))
     found = type_transactions(con, source, TransactionSource(path="", **settings), Taxonomy(), timezone)
-    return found.rows.project("*, 'a.csv' AS source_file").order("source_row").to_arrow_table()
+    return con.from_arrow(found.rows.run(con)).project("*, 'a.csv' AS source_file").order("source_row").to_arrow_table()

@@ -4,7 +4,7 @@ import pandas as pd
 
 from nudge_core import sql
 from nudge_core.enrichment.history import enrich_months
-from nudge_core.ingest.categories import categorize
+from nudge_core.ingest.categories import category_columns
 from nudge_core.taxonomy import Taxonomy
 
 OPTIONAL = ("merchant", "mcc", "account_id", "bank_category")
@@ -22,7 +22,8 @@ def enriched(rows, names=None, taxonomy=None):
     con, taxonomy = sql.connect(), taxonomy or Taxonomy()
     frame = pd.DataFrame(rows).assign(transaction_id=[f"{n:04d}" for n in range(len(rows))])
     typed = con.from_df(frame.astype(dict.fromkeys((*OPTIONAL, "description"), "str")))
-    typed = categorize(con, typed.project("* REPLACE (amount::DECIMAL(18, 2) AS amount)"), {}, taxonomy)
+    categories = category_columns(con, typed, {}, taxonomy)
+    typed = typed.project(f"* REPLACE (amount::DECIMAL(18, 2) AS amount), {categories}")
     months = [
         (month.date(), typed.filter(f"date_trunc('month', timestamp) = '{month}'").to_arrow_table())
         for month in pd.date_range(frame.timestamp.min().replace(day=1).normalize(), frame.timestamp.max(), freq="MS")

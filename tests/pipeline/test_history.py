@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 
 from benchmarks.projects import materialize
 from nudge_core.errors import SourceError, WarehouseError
+from nudge_dagster.storage.warehouse import Warehouse
 from tests.pipeline.projects import configure, nudge, rows
 from tests.pipeline.stored.make import statement
 
@@ -68,6 +70,22 @@ def test_an_overwritten_export_keeps_what_it_has_moved_on_from_and_restates_the_
     assert bank(export="c1,2025-01-01,-7,Shop\n" + days(3)) == [29, 28, 28]
     assert bank(export=days(3, 2)) == [28, 28, 27]
     assert stored_rows(tmp_path) == 28 + 9 + 28 + 27
+
+
+@pytest.mark.parametrize(("of_a_branch", "shards"), [(False, 2), (True, 4)])
+def test_many_files_get_the_shards_of_their_customers_and_are_divided_as_they_are_read(
+    bank, tmp_path, monkeypatch, of_a_branch, shards
+):
+    monkeypatch.setattr("nudge_dagster.storage.shards.CUSTOMERS_PER_SHARD", 5)
+
+    def part(month, day):
+        return "".join(f"c{n}-{day * of_a_branch},2025-{month:02}-{day:02},-{day}.10,Shop\n" for n in range(6))
+
+    bank(**{f"january{day}": part(1, day) for day in (1, 2, 3)})
+    assert bank(february=part(2, 1)) == [18, 6]
+    assert Warehouse(tmp_path / "warehouse").entries(date(2025, 1, 1))["transactions"].facts["shards"] == shards
+    divided = list((tmp_path / "warehouse" / "sources").glob("*/month=2025-02*/shard=*"))
+    assert {path.name.partition("of")[2] for path in divided} == {str(shards)}
 
 
 def test_withdraw_removes_rows_whether_or_not_the_file_is_there(bank, tmp_path):
