@@ -24,9 +24,12 @@ from tests.pipeline import servers
 SOURCES = {
     "Parquet": 'path = "transactions/*.parquet"',
     "CSV": 'path = "month.csv"',
+    "daily Parquet": 'path = "days/*/*.parquet"',
+    "CSV with day first and decimal commas": 'path = "spelled.csv"',
     "S3": 'path = "s3://bank/*.parquet"',
     "PostgreSQL": 'postgres = { url_variable = "BANK_DB", table = "payments", date_column = "timestamp" }',
 }
+SPELLED = """strftime("timestamp", '%d/%m/%Y') AS "timestamp", replace(amount::VARCHAR, '.', ',') AS amount"""
 
 
 def time_sources(folder: Path, customers: int) -> None:
@@ -34,6 +37,9 @@ def time_sources(folder: Path, customers: int) -> None:
     (month,) = (folder / "transactions").iterdir()
     rows = sql.connect().read_parquet(str(month))
     rows.write_csv(str(folder / "month.csv"))
+    rows.project(f"* REPLACE ({SPELLED})").write_csv(str(folder / "spelled.csv"), sep=";")
+    by_day = rows.project('*, day("timestamp") AS day')
+    by_day.write_parquet(str(folder / "days"), partition_by=["day"], overwrite=True)
     with servers.postgres("benchmark") as url, servers.s3(folder, "benchmark") as environment:
         os.environ |= {"BANK_DB": url, **environment}
         storage = S3FileSystem(endpoint_override=environment["AWS_ENDPOINT_URL_S3"], allow_bucket_creation=True)

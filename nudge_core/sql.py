@@ -48,6 +48,11 @@ def enum(values: Iterable[str]) -> str:
     return f"ENUM({', '.join(map(literal, sorted(set(values))))})"
 
 
+def let(alias: str, value: str, body: str) -> str:
+    """`body`, in which `alias` stands for `value`. Within a CASE, DuckDB would work out each mention of it afresh."""
+    return f"invoke(lambda {alias}: {body}, {value})"
+
+
 def hash_bucket(expression: str) -> str:
     """A number below 65,536 from text. MD5 is the same in every DuckDB version, which `hash()` isn't."""
     return f"(md5_number({expression}) & 65535::UHUGEINT)::INTEGER"

@@ -37,7 +37,8 @@ def _bare(column: str) -> str:
     # A match consumes the digit that the next group needs, so groups are joined in two passes.
     ungrouped = rf"regexp_replace({ungrouped}, '(\d)[ \x{{a0}}\x{{202f}}\x{{2009}}''\x{{2019}}](\d{{3}})', '\1\2', 'g')"
     parted = rf"regexp_replace(regexp_replace({ungrouped}, '{CURRENCY}', ''), '(\d)[\s\pZ]+(\d)', '\1?\2')"
-    return rf"regexp_replace(regexp_replace({parted}, '[\s\pZ]', '', 'g'), '[\x{{2212}}\x{{2013}}]', '-')"
+    bare = rf"regexp_replace(regexp_replace({parted}, '[\s\pZ]', '', 'g'), '[\x{{2212}}\x{{2013}}]', '-')"
+    return rf"if(regexp_full_match({column}, '[-\d.,]*'), {column}, {bare})"
 
 
 def read_amounts(
@@ -45,8 +46,7 @@ def read_amounts(
 ) -> Reading:
     """Decide how `column`, of DuckDB type `kind`, becomes the DECIMAL type `to`. Only float noise is rounded away."""
     if kind == "VARCHAR":
-        number, how = _read_text(con, rows, column, mark)
-        decimals = 2 if number == column else None
+        number, how, decimals = _read_text(con, rows, column, mark)
     else:
         number, how, decimals = column, "numbers", 0 if "INT" in kind else _scale(kind)
     kept = _scale(to)
@@ -95,16 +95,19 @@ def _check_rounding(con: sql.Connection, rows: sql.Table, column: str, number: s
     return ""
 
 
-def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | None) -> tuple[str, str]:
-    """SQL for the text as a plain number, which is `column` itself if none has over two decimals or any adornment."""
+def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | None) -> tuple[str, str, int | None]:
+    """SQL for the text as a plain number, the same in words, and its decimals, unless some value has over two.
+
+    The SQL is `column` itself if none has more, or any adornment.
+    """
     bare = _bare(column)
-    digits = f"regexp_extract({bare}, '{FIGURE}')"
     counts = sql.query_row(
         con,
         f"""
         WITH values_seen AS (SELECT {column}, count(*) AS n, min(source_row) AS first FROM rows GROUP BY {column}),
         readings AS (
-            SELECT first, n, regexp_full_match({column}, '{PLAIN}') AS plain, {digits} AS digits,
+            SELECT first, n, regexp_full_match({column}, '{PLAIN}') AS plain,
+                regexp_extract({bare}, '{FIGURE}') AS digits,
                 regexp_full_match(digits, '{DIGITS["."]}') AS dot, regexp_full_match(digits, '{DIGITS[","]}') AS comma
             FROM values_seen WHERE trim({column}) <> ''
         )
@@ -112,7 +115,9 @@ def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | No
             coalesce(sum(n) FILTER (comma AND NOT dot), 0) AS comma,
             min(first) FILTER (dot AND NOT comma) AS first_dot, min(first) FILTER (comma AND NOT dot) AS first_comma,
             min(first) FILTER (dot AND comma AND regexp_matches(digits, '[.,]')) AS first_either,
-            coalesce(bool_and(plain), true) AS plain
+            coalesce(bool_and(plain), true) AS plain,
+            bool_or(dot AND regexp_matches(digits, '(?i)\\.\\d{{3}}|e')) AS "long after .",
+            bool_or(comma AND regexp_matches(digits, '(?i),\\d{{3}}|e')) AS "long after ,"
         FROM readings
         """,
         rows=rows,
@@ -120,14 +125,12 @@ def _read_text(con: sql.Connection, rows: sql.Table, column: str, mark: str | No
     mark = mark or _decide_mark(column, counts)
     how = f"text with decimal mark {mark!r}"
     if mark == "." and counts["plain"]:
-        return column, how
+        return column, how, 2
+    digits = "trim(bare, '+-()CDR')"
     number = f"replace({digits}, ',', '')" if mark == "." else f"replace(replace({digits}, '.', ''), ',', '.')"
-    shape = f"regexp_replace({bare}, '{FIGURE}', '#')"
-    return (
-        f"""CASE WHEN regexp_full_match({digits}, '{DIGITS[mark]}') AND regexp_full_match({shape}, '{SIGNS}')
-            THEN CASE WHEN regexp_matches({shape}, '[-(]|DR') THEN '-' ELSE '' END || {number} END""",
-        how,
-    )
+    signed = f"""CASE WHEN regexp_full_match(bare, '{SIGNS.replace("#", f"({DIGITS[mark]})")}')
+        THEN if(regexp_matches(bare, '^[-(]|(-|DR)$'), '-', '') || {number} END"""
+    return sql.let("bare", bare, signed), how, None if counts[f"long after {mark}"] else 2
 
 
 def _decide_mark(column: str, counts: dict[str, int]) -> str:

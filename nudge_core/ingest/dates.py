@@ -4,17 +4,20 @@ A column has few distinct days, however many rows it has, so days are read in Py
 """
 
 import re
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from nudge_core import sql
 from nudge_core.errors import SourceError
 from nudge_core.ingest.amounts import CLEAR_MAJORITY, Reading
+from nudge_core.ingest.mapping import lookup
 from nudge_core.ingest.month_names import in_english
 
 MAX_DISTINCT_DAYS = 100_000
 ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 CLOCK = r"(?:T|,? +)(\d{1,2})[:h](\d\d)(?::(\d{1,3}(?:[.,]\d+)?))? ?([AaPp][Mm])? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$"
+MAY_HAVE_OFFSET = r"Z|UTC|GMT|[:h].*[-+]"
 ONE_READING = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%d%b%Y", "%Y-%b-%d", "%d%b%y")
 ORDERS = {
     "day first": ("%d-%m-%Y", "%d-%m-%y"),
@@ -54,8 +57,10 @@ def read_dates(
     Without `timezone`, text keeps the clock time that it shows, and a stored instant is read in UTC.
     """
 
-    def localize(shown: str, instant: str, how: str) -> Reading:
-        return _on_local_clock(con, rows, shown, instant, timezone, how)
+    def localize(shown: str, instant: str, how: str, within: Callable[[str], str] = str) -> Reading:
+        """`within` puts SQL where the names in `shown` and `instant` have their meaning."""
+        moment, note = _on_local_clock(con, rows, shown, instant, timezone, within)
+        return Reading(within(moment), how + note)
 
     if kind.startswith(("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ")):
         instant = f"{column}::TIMESTAMPTZ"
@@ -82,12 +87,15 @@ def read_dates(
             else Reading(parsed, how)
         )
 
+    spellings = f"(SELECT {column}, count(*) AS n, min(source_row) AS first FROM rows GROUP BY {column})"
     numbers = sql.query_row(
         con,
-        f"""SELECT count(*) AS n, count(*) FILTER (regexp_full_match(text, '{COMPACT}')) AS compact,
-                count(*) FILTER (regexp_full_match(text, '{UNIX}')) AS unix,
-                max(abs(try_cast(text AS DOUBLE))) FILTER (regexp_full_match(text, '{UNIX}')) AS largest
-            FROM (SELECT {text} AS text FROM rows) WHERE text <> ''""",
+        f"""SELECT coalesce(sum(n), 0) AS n,
+                coalesce(sum(n) FILTER (regexp_full_match(text, '{COMPACT}')), 0) AS compact,
+                coalesce(sum(n) FILTER (regexp_full_match(text, '{UNIX}')), 0) AS unix,
+                max(abs(try_cast(text AS DOUBLE))) FILTER (regexp_full_match(text, '{UNIX}')) AS largest,
+                bool_or(regexp_matches(text, '{MAY_HAVE_OFFSET}')) AS may_have_offsets
+            FROM (SELECT {text} AS text, n FROM {spellings}) WHERE text <> ''""",
         rows=rows,
     )
     if numbers["compact"] > numbers["n"] / 2:
@@ -97,40 +105,41 @@ def read_dates(
         unit = next(name for name, (below, _) in UNIX_UNITS.items() if numbers["largest"] < below)
         return localize(shown, f"timezone('UTC', {shown})", f"{unit} since 1970")
 
-    day_text = rf"regexp_replace(regexp_replace({text}, '{CLOCK}', ''), '^(\d{{5}})[.,]\d+$', '\1')"
+    day_text = rf"regexp_replace(regexp_replace(text, '{CLOCK}', ''), '^(\d{{5}})[.,]\d+$', '\1')"
     seen = sql.query(
         con,
-        f"""SELECT {day_text} AS day, count(*) AS n, min(source_row) AS first FROM rows WHERE {text} <> ''
+        f"""SELECT {day_text} AS day, sum(n)::BIGINT AS n, min(first) AS first
+            FROM (SELECT {text} AS text, n, first FROM {spellings}) WHERE text <> ''
             GROUP BY day LIMIT {MAX_DISTINCT_DAYS + 1}""",
         rows=rows,
     ).to_pylist()
     if len(seen) > MAX_DISTINCT_DAYS:
         raise SourceError(f"{column} has over {MAX_DISTINCT_DAYS:,} distinct days; is it the column of dates?")
     days, how = _read_days({row["day"]: Seen(row["n"], row["first"]) for row in seen}, column, date_format)
-    cases = ", ".join(f"({sql.literal(spelling)}, {sql.literal(day)})" for spelling, day in days.items())
-    day = f"(SELECT day FROM (VALUES {cases}) AS days(spelling, day) WHERE spelling = {day_text})" if days else "NULL"
-    clock = f"regexp_extract({text}, '{CLOCK}', ['hour', 'minute', 'second', 'half', 'offset'])"
-    shown = _add_clock(f"{day}::TIMESTAMP", text, clock)
-    offset = f"regexp_replace(nullif({clock}.offset, ''), 'UTC|GMT', 'Z')"
-    return localize(shown, f"try_cast({shown}::VARCHAR || {offset} AS TIMESTAMPTZ)", how)
+    day = lookup(day_text, {spelling: str(day) for spelling, day in days.items()})
+    clock = f"regexp_extract(text, '{CLOCK}', ['hour', 'minute', 'second', 'half', 'offset'])"
+    shown = f"({day}::VARCHAR::DATE::TIMESTAMP + to_seconds({_seconds('text', 'clock')}))"
+    offset = "regexp_replace(clock.offset, 'UTC|GMT', 'Z')"
+    instant = f"if(clock.offset <> '', try_cast(shown::VARCHAR || {offset} AS TIMESTAMPTZ), NULL)"
+
+    def within(body: str) -> str:
+        return sql.let("text", text, sql.let("clock", clock, sql.let("shown", shown, body)))
+
+    return localize("shown", instant, how, within) if numbers["may_have_offsets"] else Reading(within("shown"), how)
 
 
 def _on_local_clock(
-    con: sql.Connection, rows: sql.Table, shown: str, instant: str, timezone: str | None, how: str
-) -> Reading:
+    con: sql.Connection, rows: sql.Table, shown: str, instant: str, timezone: str | None, within: Callable[[str], str]
+) -> tuple[str, str]:
     """Many programs store a plain date as midnight UTC. Moving that to a western zone would give the day before."""
     if not timezone:
-        return Reading(shown, how)
+        return shown, ""
     is_midnight = f"{shown}::TIME = TIME '00:00'"
-    counts = sql.query_row(
-        con,
-        f"SELECT count(*) AS n, count(*) FILTER ({is_midnight}) AS midnights FROM rows WHERE {instant} IS NOT NULL",
-        rows=rows,
-    )
+    text = f"SELECT avg({within(f'if({instant} IS NULL, NULL, {is_midnight})')}::INTEGER) AS midnights FROM rows"
+    if (midnights := sql.query_row(con, text, rows=rows)["midnights"]) is None:
+        return shown, ""
     local = f"coalesce(timezone({sql.literal(timezone)}, {instant}), {shown})"
-    if counts["midnights"] > counts["n"] / 2:
-        return Reading(f"CASE WHEN {is_midnight} THEN {shown} ELSE {local} END", f"{how}; midnights are plain dates")
-    return Reading(local if counts["n"] else shown, how)
+    return (f"if({is_midnight}, {shown}, {local})", "; midnights are plain dates") if midnights > 0.5 else (local, "")
 
 
 def _from_unix_time(text: str, largest: float | None) -> str:
@@ -152,14 +161,14 @@ def _with_english_months(con: sql.Connection, rows: sql.Table, text: str, column
     return text
 
 
-def _add_clock(day: str, text: str, clock: str) -> str:
+def _seconds(text: str, clock: str) -> str:
+    """Since midnight: by the clock, or else by the fraction of a spreadsheet's day."""
     hour, minute = f"try_cast({clock}.hour AS INTEGER)", f"try_cast({clock}.minute AS INTEGER)"
     hour_of_day = f"CASE upper({clock}.half) WHEN '' THEN {hour} WHEN 'AM' THEN {hour} % 12 ELSE {hour} % 12 + 12 END"
     second = f"coalesce(try_cast(replace({clock}.second, ',', '.') AS DOUBLE), 0)"
     fraction = rf"try_cast('0.' || regexp_extract({text}, '^\d{{5}}[.,](\d+)$', 1) AS DOUBLE)"
-    seconds = f"""CASE WHEN {hour} IS NULL THEN round(86400 * coalesce({fraction}, 0))
+    return f"""CASE WHEN {hour} IS NULL THEN round(86400 * coalesce({fraction}, 0))
         WHEN {hour} < 24 AND {minute} < 60 AND {second} < 61 THEN 3600 * {hour_of_day} + 60 * {minute} + {second} END"""
-    return f"({day} + to_seconds({seconds}))"
 
 
 def _read_days(seen: dict[str, Seen], column: str, date_format: str | None) -> tuple[dict[str, date], str]:

@@ -81,5 +81,5 @@ def without_returned(con: sql.Connection, folder: Path, adopted: Staged, own: li
 def _store(con: sql.Connection, folder: Path, staged: Staged, text: str) -> Staged:
     own = uuid4().hex
     folder.mkdir(exist_ok=True)
-    scan = write_rows(con, folder / own, f"SELECT '{own}' AS source_id, * FROM ({text})", None)
+    scan = write_rows(con, folder / own, f"SELECT '{own}' AS source_id, * FROM ({text})")
     return listed(folder / own, replace(staged, id=own, months=month_totals(con, con.sql(f"FROM {scan}"))))

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import batched, chain
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +15,8 @@ from nudge_core.ingest.mapping import fold
 from nudge_core.settings import unknown
 from nudge_dagster.sources.tables import MAX_LINE_BYTES, SourceTable, check_width, number_as_text
 
+BATCH = 10_000
+NO_ROWS = pa.table({"source_row": pa.array([], pa.int64())})
 # Numbers stay text, like a CSV file's, so that an amount of 0.10 is as it was written.
 _decode = json.JSONDecoder(parse_int=str, parse_float=number_as_text, parse_constant=lambda _: None).decode
 
@@ -78,15 +81,22 @@ def _choose_array(document: Any, table: str | None, expected: Collection[str]) -
     return best[0], arrays[best[0]]
 
 
+def _as_text(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values, pa.string())
+    except pa.ArrowTypeError:  # true, false, or something nested
+        return pa.array([v if v is None or isinstance(v, str) else json.dumps(v) for v in values], pa.string())
+
+
 def _as_table(con: sql.Connection, records: Iterable[Any], layout: str) -> SourceTable:
-    rows, malformed, names = [], [], dict.fromkeys(["source_row"])
-    for number, record in enumerate(records, start=1):
-        if not isinstance(record, dict):
-            malformed.append(number)
-            continue
-        values = {key: v if v is None or isinstance(v, str) else json.dumps(v) for key, v in record.items()}
-        names |= dict.fromkeys(values)
+    """A batch at a time, as Python's records take ten times the memory of their text."""
+    parts, malformed, names = [], list[int](), dict[str, None]()
+    for batch in batched(enumerate(records, start=1), BATCH, strict=False):
+        rows = {number: record for number, record in batch if isinstance(record, dict)}
+        malformed += (number for number, _ in batch if number not in rows)
+        names |= dict.fromkeys(chain.from_iterable(rows.values()))
         check_width(len(names))
-        rows.append({**values, "source_row": number})
-    schema = pa.schema((name, pa.int64() if name == "source_row" else pa.string()) for name in names)
-    return SourceTable(con.from_arrow(pa.Table.from_pylist(rows, schema)), layout, malformed)
+        columns = {name: _as_text([row.get(name) for row in rows.values()]) for name in names}
+        parts.append(pa.table(columns | {"source_row": pa.array(list(rows), pa.int64())}))
+    table = pa.concat_tables([NO_ROWS, *parts], promote_options="default")
+    return SourceTable(con.from_arrow(table), layout, malformed)

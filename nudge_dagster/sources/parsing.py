@@ -18,7 +18,7 @@ from nudge_core.ingest.totals import Totals, month_totals
 from nudge_core.ingest.transactions import type_transactions
 from nudge_core.months import label
 from nudge_dagster.config import Project
-from nudge_dagster.sources.catalog import CLEAN, NO_MONTH, Staged
+from nudge_dagster.sources.catalog import NO_MONTH, Staged
 from nudge_dagster.sources.files import open_source, reading
 from nudge_dagster.sources.origins import Origin
 from nudge_dagster.storage.erased import ErasureList
@@ -91,22 +91,13 @@ def without_erased(con: sql.Connection, folder: Path, staged: Staged, erased: Er
     return replace(staged, files=files)
 
 
-def write_rows(
-    con: sql.Connection, folder: Path, text: str, only: str | None, shards: int = 1, /, **tables: sql.Table
-) -> str | None:
-    """Write rows that have a `month` and a `reason`, and give SQL that reads them back; None if there were none.
-
-    Splitting them costs a fifth more, so `only` names the path where they all go to one.
-    """
-    if only:
-        (folder / only).parent.mkdir(parents=True, exist_ok=True)
-        write_parquet(con, text, folder / only, **tables)
-    else:
-        names = [f"{number}of{shards}" for number in range(shards)]
-        by = {"shard": f"({sql.literals(names)}::{sql.enum(names)}[])[1 + {shard_sql(shards)}]"} if shards > 1 else {}
-        by["is_clean"] = "reason IS NULL"
-        added = ", ".join(f"{value} AS {name}" for name, value in by.items())
-        write_partitions(con, f"SELECT *, {added} FROM ({text})", folder, ["month", *by], **tables)
+def write_rows(con: sql.Connection, folder: Path, text: str, shards: int = 1, /, **tables: sql.Table) -> str | None:
+    """Write rows that have a `month` and a `reason`, and give SQL that reads them back; None if there were none."""
+    names = [f"{number}of{shards}" for number in range(shards)]
+    by = {"shard": f"({sql.literals(names)}::{sql.enum(names)}[])[1 + {shard_sql(shards)}]"} if shards > 1 else {}
+    by["is_clean"] = "reason IS NULL"
+    added = ", ".join(f"{value} AS {name}" for name, value in by.items())
+    write_partitions(con, f"SELECT *, {added} FROM ({text})", folder, ["month", *by], **tables)
     files = sorted(folder.rglob("*.parquet"))
     return parquet_scan(files) if files else None
 
@@ -125,7 +116,7 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
     everything = f"WITH typed AS NOT MATERIALIZED ({typed.rows.text}) {' UNION ALL BY NAME '.join(parts)}"
 
     month = """date_trunc('month', "timestamp")::DATE"""
-    survey = f"""SELECT count(reason) AS refused, {month} AS month, count(*) AS rows,
+    survey = f"""SELECT {month} AS month, count(*) AS rows,
             approx_count_distinct(customer_id) AS customers
         FROM ({everything}) GROUP BY ALL"""
     seen = sql.query(con, survey, **tables).to_pylist()
@@ -135,10 +126,8 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
         month = f"coalesce({', '.join(nearest)}, DATE '{NO_MONTH}-01')"
     own = f"{sql.literal(file.staged.id)}::{sql.enum([file.staged.id])}"
-    is_plain = len(seen) == shards == 1 and not seen[0]["refused"]
-    only = f"month={seen[0]['month']}/{CLEAN}/rows.parquet" if is_plain else None
     rows = f"SELECT {month} AS month, {own} AS source_id, * FROM ({everything})"
-    scan = write_rows(con, file.folder, rows, only, shards, **tables)
+    scan = write_rows(con, file.folder, rows, shards, **tables)
     staged = replace(
         file.staged,
         layout=table.layout,
@@ -174,10 +163,10 @@ def _parse_customers(con: sql.Connection, file: SourceFile, path: Path) -> Stage
     table, queried = open_source(con, file.project.root, path, source)
     table.require_well_formed()
     typed = type_customers(con, queried, source)
-    scan = write_rows(con, file.folder, typed.rows.text, "rows.parquet", **typed.rows.tables)
+    write_parquet(con, typed.rows.text, stored := file.folder / "rows.parquet", **typed.rows.tables)
     totals = f"""
         SELECT coalesce(strftime(as_of, '%Y-%m'), '{NO_MONTH}') AS month, count(*),
             sum(hash(customer_id, as_of, {", ".join(ATTRIBUTES)}))::VARCHAR
-        FROM {scan} GROUP BY month"""
+        FROM {parquet_scan([stored])} GROUP BY month"""
     months = {month: Totals(rows, digest) for month, rows, digest in con.sql(totals).fetchall()}
     return replace(file.staged, layout=table.layout, how=typed.how, months=months)

@@ -112,7 +112,7 @@ def test_float_noise_is_rounded(con):
 
 def people(con, ids, **columns):
     listed = pd.DataFrame(columns).assign(source_row=lambda rows: rows.index + 2)
-    attributes = type_customers(con, con.from_df(listed), CustomerSource(path="")).rows.to_arrow_table()
+    attributes = type_customers(con, con.from_df(listed), CustomerSource(path="")).rows.run(con)
     seen = pa.table({"customer_id": ids})
     respelled = respelled_attributes(con, attributes, seen)
     return known_customers(con, date(2025, 1, 1), seen, attributes=attributes, respelled=respelled).to_pydict()
