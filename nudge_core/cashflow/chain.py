@@ -11,13 +11,19 @@ from numba import njit
 from nudge_core.numeric.arrays import Array
 
 UNKNOWN = np.iinfo(np.int64).min
+MAX_WALKS = 100
 FIELDS = ("opening", "closing", "lowest", "lowest_day", "days_below_zero", "unexplained", "total_of_days", "breaks")
 
 
 @njit(cache=True, nogil=True)
-def _agree(one: int, other: int, tenth: int) -> bool:
+def _leeway(value: int, tenth: int) -> int:
     """A bank that prints only tenths rounds its amounts and its balances apart, so they may differ by two."""
-    return one == other or (one % tenth == 0 and other % tenth == 0 and abs(one - other) <= 2 * tenth)
+    return 0 if value % tenth else 2 * tenth
+
+
+@njit(cache=True, nogil=True)
+def _agree(one: int, other: int, tenth: int) -> bool:
+    return abs(one - other) <= min(_leeway(one, tenth), _leeway(other, tenth))
 
 
 @njit(cache=True, nogil=True)
@@ -30,30 +36,29 @@ def _nearest(balance: Array, wanted: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _surplus(amount: Array, balance: Array, value: int, tenth: int) -> int:
-    """How many more rows lead to `value` than lead on from it."""
-    surplus = 0
-    for row in range(len(balance)):
-        if balance[row] != UNKNOWN:
-            surplus += int(_agree(balance[row], value, tenth)) - int(_agree(balance[row] - amount[row], value, tenth))
-    return surplus
+def _links(amount: Array, balance: Array, tenth: int) -> tuple[dict[int, int], dict[int, int]]:
+    """By balance: how many more rows lead to it than lead on from it, and the highest that one leads on to."""
+    surplus, following = {UNKNOWN: 0}, {UNKNOWN: UNKNOWN}
+    for row, after in enumerate(balance):
+        if after != UNKNOWN:
+            before = after - amount[row]
+            for value in range(after - _leeway(after, tenth), after + _leeway(after, tenth) + 1, tenth):
+                surplus[value] = surplus.get(value, 0) + 1
+            for value in range(before - _leeway(before, tenth), before + _leeway(before, tenth) + 1, tenth):
+                surplus[value] = surplus.get(value, 0) - 1
+                following[value] = max(following.get(value, UNKNOWN), after)
+    return surplus, following
 
 
 @njit(cache=True, nogil=True)
 def _loose_end(amount: Array, balance: Array, start: int, tenth: int) -> int:
     """The balance that no row leads on from, and that the rows which follow from `start` don't reach."""
-    reached = start
+    (surplus, following), reached = _links(amount, balance, tenth), start
     for _ in range(len(balance)):
-        following = UNKNOWN
-        for row in range(len(balance)):
-            if balance[row] != UNKNOWN and _agree(balance[row] - amount[row], reached, tenth):
-                following = max(following, balance[row])
-        if following == UNKNOWN:
-            break
-        reached = following
+        reached = following.get(reached, reached)
     ends = balance.copy()
     for row, value in enumerate(balance):
-        if value in (UNKNOWN, reached) or _surplus(amount, balance, value, tenth) <= 0:
+        if value == reached or surplus[value] <= 0:
             ends[row] = UNKNOWN
     end = _nearest(ends, start + amount.sum())
     return _nearest(balance, start + amount.sum()) if end == UNKNOWN else end
@@ -82,7 +87,7 @@ def _walk(day: Array, amount: Array, balance: Array, opening: int, days: int, te
         below, total, first = below + (now < 0), total + now, last
     # Rows that are dated in another order than they were booked break some days, and yet add up over the month.
     summed = opening + amount.sum()
-    if unexplained and _surplus(amount, balance, summed, tenth) > 0:
+    if unexplained and _links(amount, balance, tenth)[0].get(summed, 0) > 0:
         now, unexplained = summed, 0
     found[0], found[1], found[2], found[3] = opening, now, lowest, lowest_day
     found[4], found[5], found[6], found[7] = below, unexplained, total, breaks
@@ -91,7 +96,10 @@ def _walk(day: Array, amount: Array, balance: Array, opening: int, days: int, te
 
 @njit(cache=True, nogil=True)
 def _infer_opening(day: Array, amount: Array, balance: Array, days: int, tenth: int, found: Array) -> int:
-    """Any row of the first day with a balance may be its last. The right one leaves the fewest days broken."""
+    """Any row of the first day with a balance may be its last. The right one leaves the fewest days broken.
+
+    A day of very many rows would take too many walks, so there it is one that no row leads on from.
+    """
     stated = 0
     while balance[stated] == UNKNOWN:
         stated += 1
@@ -104,12 +112,16 @@ def _infer_opening(day: Array, amount: Array, balance: Array, days: int, tenth: 
     for row in range(first, last):
         before[row - first] -= 0 if balance[row] == UNKNOWN else amount[row]
     best = (days + 1, True, 0)
+    moved, is_busy = amount[first:last].sum(), last - first > MAX_WALKS
+    surplus = _links(amount[first:last], balance[first:last], tenth)[0]
     for closing in balance[first:last]:
         if closing != UNKNOWN:
-            reckoned = closing - amount[first:last].sum()
-            is_seen = _agree(_nearest(before, reckoned), reckoned, tenth)
-            opening = (_nearest(before, reckoned) if is_seen else reckoned) - earlier
-            tried = (_walk(day, amount, balance, opening, days, tenth, found), not is_seen, opening)
+            reckoned = closing - moved
+            nearest = _nearest(before, reckoned)
+            is_seen = _agree(nearest, reckoned, tenth)
+            opening = (nearest if is_seen else reckoned) - earlier
+            breaks = int(surplus[closing] <= 0) if is_busy else _walk(day, amount, balance, opening, days, tenth, found)
+            tried = (breaks, not is_seen, opening)
             if tried < best:
                 best = tried
     return best[2]

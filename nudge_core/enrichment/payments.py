@@ -13,6 +13,7 @@ from nudge_core.taxonomy import SUBCATEGORIES
 
 LOOK_BACK_MONTHS = 2
 NOTABLE = 3  # times the customer's mean purchase
+MAX_COMPARED = 500
 MIN_PART = 0.5
 IN_PARTS = ("goods", "travel")
 
@@ -55,6 +56,12 @@ def is_nameless_transfer(payments: Payments, at: Array) -> Array:
     return ((texts["rail"] == "transfer") & (texts["key"] == ""))[texts.of_row[at]]
 
 
+def without_the_busiest(payments: Payments, at: Array) -> Array:
+    """Each of a customer's rows is compared with each of these. Whoever has very many is a business, and is spared."""
+    person = payments.rows.person[at]
+    return at[np.bincount(person)[person] <= MAX_COMPARED]
+
+
 def notable_rows(payments: Payments, mean: Array, is_instalment: Array) -> Array:
     """Purchases that a later refund or instalment could belong to, and transfers whose other leg may follow."""
     rows, verdicts = payments.rows, payments.verdicts
@@ -62,7 +69,7 @@ def notable_rows(payments: Payments, mean: Array, is_instalment: Array) -> Array
     may_be_a_part = rows.is_card & verdicts.has(*IN_PARTS) & (size >= MIN_PART)
     is_notable = (size >= NOTABLE) | may_be_a_part | is_instalment
     is_notable[rows.open_rows] |= is_nameless_transfer(payments, rows.open_rows) & (size[rows.open_rows] > 0)
-    return np.flatnonzero(is_notable & verdicts.is_spending() & ~payments.is_reversed)
+    return without_the_busiest(payments, np.flatnonzero(is_notable & verdicts.is_spending() & ~payments.is_reversed))
 
 
 def same_amounts(person: Array, units: Array) -> Array:

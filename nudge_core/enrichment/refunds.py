@@ -7,7 +7,7 @@ from nudge_core import sql
 from nudge_core.enrichment.categories import Reading
 from nudge_core.enrichment.labels import SIGN, WORDS, Verdicts
 from nudge_core.enrichment.pairs import TRANSIT, tie
-from nudge_core.enrichment.payments import NOTABLE, Payments, is_nameless_transfer
+from nudge_core.enrichment.payments import NOTABLE, Payments, is_nameless_transfer, without_the_busiest
 from nudge_core.enrichment.trades import DISPUTED
 from nudge_core.numeric.arrays import Array
 from nudge_core.numeric.coded import MISSING, Coded
@@ -51,7 +51,7 @@ def _purchases_of(
         ) = 1
         """,
         asked=asked,
-        bought=payments.table(bought),
+        bought=payments.table(without_the_busiest(payments, bought)),
         earlier=earlier,
     )
 

@@ -46,6 +46,8 @@ PRICE = pa.decimal128(18, 6)
 MAY_BE_AUTOMATIC = f"""amount < 0 AND category <> 'income' AND NOT is_reversed
     AND (merchant NOTNULL OR instrument <> 'credit_card' AND category NOT IN {SHOPPING})
     AND (coalesce(entry_mode, '') NOT IN {BY_HAND} OR is_instalment)"""
+# Of one payee in a month. Each is compared with each run, and among so many some are regular by chance.
+MAX_CHARGES = 200
 NOTHING = "SELECT 0::UBIGINT AS payee, 0::UBIGINT AS key, 0 AS charges LIMIT 0"
 
 
@@ -95,7 +97,9 @@ def _worth_following(con: sql.Connection, charges: pa.Table, runs: sql.Table, lo
     return sql.query(
         con,
         f"""
-        WITH companies AS (SELECT payee, count(*) AS company FROM charges GROUP BY payee),
+        WITH companies AS (
+            SELECT payee, count(*) AS company FROM charges GROUP BY payee HAVING company <= {MAX_CHARGES}
+        ),
         likely AS (
             SELECT * EXCLUDE (description, is_abroad), {IS_FOREIGN} AS is_foreign FROM (
                 SELECT *, is_sold_as_plan OR is_instalment OR key IN (FROM repeated)

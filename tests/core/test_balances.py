@@ -75,6 +75,14 @@ def test_missing_rows_are_revealed_and_the_banks_balance_is_kept(con):
     assert figures(month_of(con, [(4, -1, "98.99")], earlier, FEBRUARY), "unexplained") == [(Decimal("-0.01"),)]
 
 
+def test_an_account_with_thousands_of_rows_a_day_is_followed_past_a_missing_one(con):
+    amounts = [(-1) ** n * (1 + n * 7919 % 9973) * Decimal("0.07") for n in range(9_000)]
+    running = list(accumulate(amounts, initial=100))
+    rows = [(1 + n // 3_000, amount, running[n + 1]) for n, amount in enumerate(amounts) if n != 4_000]
+    found = figures(month_of(con, rows[::-1]), "opening_balance", "closing_balance", "unexplained")
+    assert found == [(100, running[-1], amounts[4_000])]
+
+
 def test_rounded_balances_and_rows_dated_out_of_order_still_reconcile(con):
     earlier = month_of(con, [(9, 1, 100)])
     assert figures(month_of(con, [(4, "45.6", "145.5")], earlier, FEBRUARY), "unexplained") == [(0,)]

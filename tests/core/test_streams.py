@@ -53,6 +53,11 @@ SHOPPING = [(f"2025-{m:02d}-{d:02d}", 17 + 3 * d + m, {}) for m in range(1, 7) f
 # Each life, and what is said of it: (month, "new", price, cadence) or (month, "was", the price before).
 PLANS = {
     "plain": (monthly(5, [10, 10, 10, 12, 12]), [(3, "new", 10, "monthly"), (4, "was", 10)]),
+    "among_hundreds": (
+        monthly(5, [10] * 4, subcategory="streaming")
+        + [row for n in range(200) for row in monthly(9, [100 + n] * 4, subcategory="streaming")],
+        [],
+    ),
     "known_trade": (monthly(5, [10] * 4, subcategory="streaming"), [(2, "new", 10, "monthly")]),
     "four_weekly": (every(28, "2025-01-02", [9] * 6), [(2, "new", 9, "four_weekly")]),
     "weekly_rises": (every(7, "2025-01-03", [5] * 6 + [6] * 4), [(1, "new", 5, "weekly"), (2, "was", 5)]),
