@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from nudge_core.enrichment.lexicon import key_of, lexicon, plain
-from nudge_core.enrichment.parties import BREAK, REMEMBERED, STAR, Party, find_party, is_alone, is_number, readable
+from nudge_core.enrichment.parties import BREAK, STAR, Party, find_party, is_alone, is_number, readable
 from nudge_core.enrichment.trades import AGREED, NO_TRADE, WEAK, find_brand, trade_of
 from nudge_core.numeric.coded import Coded
 
 MAX_LENGTH = 200
+REMEMBERED = 2**19  # lines, in about 300 MB: most come again in the next shard or month
 MIN_LONE_WORDS = 3  # of wording that has no sure word, such as `POINT OF SALE`
 MIN_LOCATED = 28
 DOMAINS = re.compile(r"\bWWW\b\.?|HTTPS?://|\.(?:COM?|ORG|NET|GOV)\b(?:\.(?:BR|UK?|AU)?\b)?|\.(?:CA|IO|UK|TV|EU|C)\b")

@@ -28,10 +28,13 @@ NEVER_IN_PARTS = (
 )
 
 
-def _numbers(texts: Coded, pattern: str) -> Array:
-    """The part and the number of parts in each text, and last for no text; zeros where they can't be that."""
+def _numbers(texts: Coded, is_eligible: Array, pattern: str) -> Array:
+    """The part and the number of parts by text, and last for no text. Zeros unless an eligible row's has them."""
     numbers = np.zeros((2, len(texts.labels) + 1), np.int16)
-    marked = np.flatnonzero(pc.match_substring_regex(texts.labels, r"\d ?(/|de|DE|of|OF) ?\d").to_numpy(False))
+    is_asked = np.zeros(len(texts.labels) + 1, bool)
+    is_asked[texts.codes[is_eligible]] = True
+    asked = np.flatnonzero(is_asked[:-1])
+    marked = asked[pc.match_substring_regex(texts.labels.take(asked), pattern).to_numpy(zero_copy_only=False)]
     found = pc.extract_regex(texts.labels.take(marked), pattern)
     numbers[:, marked] = [pc.struct_field(found, [n]).cast(pa.int16()).fill_null(0).to_numpy() for n in (0, 1)]
     return numbers * ((numbers[0] >= 1) & (numbers[0] <= numbers[1]) & (numbers[1] >= 2) & (numbers[1] <= MAX_PARTS))
@@ -70,7 +73,7 @@ def find_instalments(con: sql.Connection, payments: Payments, earlier: sql.Table
     numbers, doubtful = np.zeros((2, len(is_purchase)), np.int16), np.zeros((2, len(is_purchase)), np.int16)
     for texts in (rows.entries.merchant, rows.description):
         for pattern, is_eligible in ((BARE, may_be), (WORDED, is_purchase)):
-            if (found := _numbers(texts, pattern)).any():
+            if (found := _numbers(texts, is_eligible, pattern)).any():
                 at = np.flatnonzero(is_eligible & (found[1] > 0)[texts.codes])
                 own = found[:, texts.codes[at]]
                 is_date = _is_its_date(own, rows.entries.moment[at]) & (pattern == BARE)

@@ -108,11 +108,16 @@ def _as_mapped(given: Verdicts, feed: Coded, own_label: Coded, feeds: Sequence[T
 
 
 def read_month(
-    entries: Entries, taxonomy: Taxonomy, preambles: Preambles, feeds: Sequence[TransactionSource] = ()
+    entries: Entries,
+    taxonomy: Taxonomy,
+    preambles: Preambles,
+    feeds: Sequence[TransactionSource] = (),
+    texts: Texts | None = None,
 ) -> Month:
+    """`texts` are those of an earlier call on the same entries, which are most of the work."""
     columns = ("description", "feed", "instrument", "mcc", "category_source", "bank_category")
     description, feed, instrument, code, source, own_label = in_threads(entries.coded, columns)
-    texts, is_in = read_texts(entries.merchant, description, preambles), entries.units > 0
+    texts, is_in = texts or read_texts(entries.merchant, description, preambles), entries.units > 0
     numbers = pd.to_numeric(code.labels.to_pandas(), errors="coerce").to_numpy(float)
     by_code = [*map(subcategory_code, mcc.look_up(numbers, mcc.SUBCATEGORY_RANGES)), MISSING]
     sources = source.among(pa.array(SOURCES)).astype(np.int8)

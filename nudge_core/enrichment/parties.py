@@ -9,7 +9,7 @@ from nudge_core.enrichment.lexicon import Brand, key_of, lexicon, words_of
 from nudge_core.enrichment.trades import BRAND, INDIRECT, WEAK, find_brand, trade_of
 
 BREAK, STAR = "|", "*"
-REMEMBERED = 2**17  # many texts end alike, and most come again in the next shard or month
+REMEMBERED = 2**17  # many texts end alike
 MAX_PROCESSOR = 4  # letters before a star that are taken for a processor that we don't know
 MAX_ENDING_WORDS = 3
 MIN_PHRASE = 6  # letters; initials may spell a shorter entry

@@ -94,7 +94,7 @@ def _mark_people(payments: Payments) -> None:
 
     So is the holder of an account that a transfer doesn't name, or names only by its bank: it may be the customer.
     """
-    rows, verdicts, names = payments.rows, payments.verdicts, payments.rows.texts.table.name
+    rows, verdicts, names = payments.rows, payments.verdicts, payments.rows.texts.table.name.astype(str)
     at = rows.open_rows[verdicts.source[rows.open_rows] == SIGN]
     text, is_out = rows.texts.of_row[at], rows.units[at] < 0
     has_words = names.str.contains(" ", regex=False).to_numpy(bool)[text]

@@ -1,11 +1,15 @@
 """`transactions` to `enriched_transactions`, which everything after it reads."""
 
 from collections import Counter
+from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import feather
 
 from nudge_core.enrichment import categories, coverage, directory, summary
 from nudge_core.enrichment.month import Month, read_month
@@ -14,6 +18,7 @@ from nudge_core.enrichment.payments import LOOK_BACK_MONTHS
 from nudge_core.enrichment.preambles import CUSTOMERS, Preambles, learn_preambles
 from nudge_core.enrichment.stage import Knowledge, enrich
 from nudge_core.enrichment.text_model import shipped_model
+from nudge_core.enrichment.texts import Texts
 from nudge_core.features.entries import code_entries
 from nudge_core.ingest.customers import respelled_attributes
 from nudge_core.ingest.mapping import TRANSACTION_COLUMNS
@@ -47,12 +52,38 @@ class _ReadOnce(dict[str, pa.ChunkedArray]):
         return self.setdefault(column, self._stored[column])
 
 
-def _month_of(shard: Reader, config: Config, preambles: Preambles) -> Month:
-    def read() -> Month:
-        entries = code_entries(_ReadOnce(shard.columns("transactions")), config.taxonomy)
-        return read_month(entries, config.taxonomy, preambles, config.transactions)
+@dataclass(frozen=True)
+class _Months:
+    """Each shard's rows, first to learn from and then to enrich. A lone shard stays in memory in between.
 
-    return shard.cached("month", read)
+    Others are read again, but for their texts, which take longest and so wait in `folder`.
+    """
+
+    config: Config
+    preambles: Preambles
+    folder: Path
+
+    def _read(self, shard: Reader, texts: Texts | None = None) -> Month:
+        entries = code_entries(_ReadOnce(shard.columns("transactions")), self.config.taxonomy)
+        return read_month(entries, self.config.taxonomy, self.preambles, self.config.transactions, texts)
+
+    def _paths(self, shard: Reader) -> list[Path]:
+        return [self.folder / f"{shard.buckets[0]}-{part}.arrow" for part in ("rows", "texts")]
+
+    def first(self, shard: Reader) -> Month:
+        if shard.is_unsharded:
+            return shard.cached(self.folder, lambda: self._read(shard))
+        rows = self._read(shard)
+        for table, path in zip(rows.texts.to_arrow(), self._paths(shard), strict=True):
+            feather.write_feather(table, path)
+        return rows
+
+    def again(self, shard: Reader) -> Month:
+        if not shard.is_unsharded:
+            return self._read(shard, Texts.from_arrow(*map(feather.read_table, self._paths(shard))))
+        rows = self.first(shard)
+        shard.forget(self.folder)
+        return rows
 
 
 def _preambles(draft: Draft) -> Preambles:
@@ -87,11 +118,11 @@ def _own_model(draft: Draft, known: directory.Directory, is_wanted: bool) -> Mod
     return model
 
 
-def _learn(draft: Draft, preambles: Preambles) -> tuple[Knowledge, Facts]:
-    month, config, before = draft.month, draft.config, draft.facts_of(NAME, back=1)
+def _learn(draft: Draft, months: _Months) -> tuple[Knowledge, Facts]:
+    month, before = draft.month, draft.facts_of(NAME, back=1)
 
     def look(shard: Reader) -> tuple[pa.Table, dict[str, int], bool, tuple[int, int]]:
-        rows = _month_of(shard, config, preambles)
+        rows = months.first(shard)
         return (
             directory.witnesses(shard.con, rows, month),
             coverage.stream_sizes(rows),
@@ -111,7 +142,7 @@ def _learn(draft: Draft, preambles: Preambles) -> tuple[Knowledge, Facts]:
         "step": model["plan"]["step"],
         "merchants": len(known.merchants),
         "merchants_learned": int((known.merchants.learned != "").sum()),
-        "preambles_learned": len(preambles.meanings),
+        "preambles_learned": len(months.preambles.meanings),
         "has_own_model": bool(model["text"]),
         "feed_customers": streams.usual,
         "feed_months_missed": streams.missed,
@@ -121,13 +152,11 @@ def _learn(draft: Draft, preambles: Preambles) -> tuple[Knowledge, Facts]:
     return Knowledge(month, known, models, streams, (labelled, others), draft.workspace.overrides), facts
 
 
-def _enriched_transactions(draft: Draft) -> Facts:
-    preambles = _preambles(draft)
-    (knowledge, facts), names, config = _learn(draft, preambles), _names(draft), draft.config
+def _enrich(draft: Draft, months: _Months) -> Facts:
+    (knowledge, facts), names = _learn(draft, months), _names(draft)
 
     def make(shard: Reader) -> Tables:
-        rows, backs = _month_of(shard, config, preambles), range(1, LOOK_BACK_MONTHS + 1)
-        shard.forget("month")
+        rows, backs = months.again(shard), range(1, LOOK_BACK_MONTHS + 1)
         recent = [shard.table("notable_payments", back) for back in backs if shard.has("notable_payments", back)]
         notable = recent[0].union(recent[-1]) if len(recent) > 1 else next(iter(recent), None)
         made = enrich(shard.con, rows, knowledge, names, notable, shard.earlier("feed_coverage"))
@@ -139,6 +168,12 @@ def _enriched_transactions(draft: Draft) -> Facts:
         return {NAME: pa.table(kept | made.columns), **made.tables}
 
     draft.save_shards(make)
+    return facts
+
+
+def _enriched_transactions(draft: Draft) -> Facts:
+    with TemporaryDirectory(dir=draft.workspace.warehouse.scratch) as folder:
+        facts = _enrich(draft, _Months(draft.config, _preambles(draft), Path(folder)))
     draft.combine("category_coverage", summary.TOTAL_COVERAGE)
     draft.combine("unclassified_merchants", summary.LARGEST_UNCLASSIFIED)
     counts = dict(draft.everyone.table("category_coverage").project("source, transactions").fetchall())

@@ -51,6 +51,7 @@ class SourceFile:
         return is_plain and self.staged.signature[0] <= SMALL_BYTES
 
     def stage(self, con: sql.Connection) -> Staged:
+        """Several threads may share `con`."""
         shutil.rmtree(self.folder, ignore_errors=True)  # a lost worker's attempt
         self.folder.mkdir(parents=True)
         parse = _parse_transactions if isinstance(self.source, TransactionSource) else _parse_customers
@@ -62,7 +63,8 @@ class SourceFile:
                 shutil.rmtree(self.folder)
                 return replace(self.staged, error=str(error))
         # After the digests are taken, so that erasing someone doesn't make the whole history look changed.
-        return without_erased(con, self.folder, listed(self.folder, staged), ErasureList(self.project.records))
+        with sql.cursor(con) as own:
+            return without_erased(own, self.folder, listed(self.folder, staged), ErasureList(self.project.records))
 
 
 def _stored(folder: Path, path: Path) -> StoredFile:
@@ -115,18 +117,20 @@ def _parse_transactions(con: sql.Connection, file: SourceFile, path: Path) -> St
         parts.append("SELECT source_row, 'filtered_out' AS reason FROM unqueried ANTI JOIN typed USING (source_row)")
     everything = f"WITH typed AS NOT MATERIALIZED ({typed.rows.text}) {' UNION ALL BY NAME '.join(parts)}"
 
-    month = """date_trunc('month', "timestamp")::DATE"""
-    survey = f"""SELECT {month} AS month, count(*) AS rows,
-            approx_count_distinct(customer_id) AS customers
+    month, joined = """date_trunc('month', "timestamp")::DATE""", ""
+    survey = f"""SELECT {month} AS month, count(*) AS rows, approx_count_distinct(customer_id) AS customers
         FROM ({everything}) GROUP BY ALL"""
     seen = sql.query(con, survey, **tables).to_pylist()
     shards = config.scale.shards or max([file.usual_shards, *(shard_count(m["rows"], m["customers"]) for m in seen)])
     if any(each["month"] is None for each in seen):
         # A row without a date goes with the nearest dated row above it, so that it counts against the right month.
         nearest = (f"last_value({month} IGNORE NULLS) OVER (ORDER BY source_row {way})" for way in ("ASC", "DESC"))
-        month = f"coalesce({', '.join(nearest)}, DATE '{NO_MONTH}-01')"
+        text = f"""SELECT source_row, coalesce({", ".join(nearest)}, DATE '{NO_MONTH}-01') AS nearest
+            FROM ({everything}) QUALIFY "timestamp" IS NULL"""
+        tables["undated"] = sql.query(con, text, **tables)  # apart, so that only these two columns are sorted
+        month, joined = f"coalesce({month}, nearest)", "LEFT JOIN undated USING (source_row)"
     own = f"{sql.literal(file.staged.id)}::{sql.enum([file.staged.id])}"
-    rows = f"SELECT {month} AS month, {own} AS source_id, * FROM ({everything})"
+    rows = f"SELECT {month} AS month, {own} AS source_id, rows.* FROM ({everything}) AS rows {joined}"
     scan = write_rows(con, file.folder, rows, shards, **tables)
     staged = replace(
         file.staged,

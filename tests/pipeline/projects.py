@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from functools import cache
 
 import duckdb
 from click.testing import CliRunner
@@ -105,7 +106,12 @@ def months_of(folder, table):
 
 
 def contents(folder, where="true"):
-    """Every table's row count and a hash of its rows, whatever their order."""
+    """Every table's row count and a hash of its rows, whatever their order. The reference never changes."""
+    return (_contents if folder.name == "reference" else _contents.__wrapped__)(folder, where)
+
+
+@cache
+def _contents(folder, where):
     with connect(folder) as con:
         tables = [name for (name,) in con.sql("SHOW TABLES").fetchall()]
         return {t: con.sql(f"SELECT count(*), sum(hash(t)) FROM {t} AS t WHERE {where}").fetchall()[0] for t in tables}

@@ -19,7 +19,17 @@ from nudge_dagster.assets import monthly_assets
 from nudge_dagster.cli.demo import write_bank
 from nudge_dagster.config import load_project
 from nudge_dagster.factory import build_definitions
-from tests.pipeline.projects import configure, connect, contents, copy_sources, months_of, nudge, rows, stored_files
+from tests.pipeline.projects import (
+    configure,
+    connect,
+    contents,
+    copy_sources,
+    make_all,
+    months_of,
+    nudge,
+    rows,
+    stored_files,
+)
 
 GROUPS = {
     "ingest": "transactions rejected_rows customers",
@@ -165,7 +175,7 @@ def test_a_change_of_configuration_remakes_only_what_it_bears_on(project):
     labels = sorted((project / "warehouse" / "months").glob("*/labels_*"))
     configure(project, "[segmentation]", '[segmentation]\npeer_groups = "auto"\nsearch_in = ["2025-05"]')
     configure(project, '"BRL"', '"EUR"')
-    nudge(project, "run")
+    make_all(project)
     assert {path.parent.name for path in labels if not path.exists()} == {"2025-05"}
     assert rows(project, "SELECT bool_or(message LIKE '%€%'), bool_or(message LIKE '%R$%') FROM alerts") == [
         (True, False)
