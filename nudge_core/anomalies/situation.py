@@ -19,6 +19,7 @@ MIN_LOAN = 0.25
 MIN_CATEGORY_LEVEL = 0.02
 MIN_BILLS = 0.05
 MIN_TOP_UP = 0.6
+SPLIT_MARGIN = 0.05
 MIN_UNPAID_SHARE = 0.1
 
 
@@ -59,7 +60,10 @@ def _pay_has_moved(panel: Panel, own: Budgets) -> Array:
     least_spent = np.fmin.reduce(np.where(is_paid, spent, np.nan), axis=1)
     has_faded = (pay[:, -1] < full / 4) & (spent[:, -1] < np.minimum(before(spent) / 3, least_spent))
     is_topped_up = (pay[:, -1] < full / 10) & (sent[:, -1] - before(sent) > MIN_TOP_UP * lost)
-    return (pay[:, -1] < full / 2) & (have_left | has_faded | is_topped_up)
+    # Part of the pay may go elsewhere first. Savings seldom make up a cut so exactly.
+    in_full = arrays.median(np.where(pay >= (1 - SPLIT_MARGIN) * full[:, None], sent, np.nan))
+    is_split = np.abs(sent[:, -1] - in_full - (full - pay[:, -1])) < SPLIT_MARGIN * (full - pay[:, -1])
+    return (pay[:, -1] < full / 2) & (have_left | has_faded | is_topped_up) | is_split
 
 
 def _card(panel: Panel, own: Budgets) -> dict[str, Array]:
@@ -123,7 +127,9 @@ def describe_situation(panel: Panel, own: Budgets, found: dict[str, Array], taxo
         "paced_income_mean": arrays.mean(own.routine[:, 0]).round(2),
         "expenses_mean": of("expenses", "average").round(2),
         "result_mean": of("result", "average").round(2),
+        "result_median": arrays.median(own["result"]).round(2),
         "result_recent": of("result", "recent").round(2),
+        "transfers_mean": np.nan_to_num(arrays.mean(panel["transfers_in"])).round(2),
         "peer_result": of("result", "peer_amount").round(2),
         "debt_share_mean": of("debt", "share").round(6),
         "deficit_months": (own["result"] < 0).sum(axis=1),

@@ -15,9 +15,11 @@ from nudge_core.numeric.money import to_units
 DORMANT_MONTHS = 12
 # Where nothing says whether a row is a fee or a tax, it is a fee up to this share of the month's payments.
 MAX_FEE_SHARE = 0.02
+# Of the month's turnover. Beyond it the balances are in another unit or sign, or are no running balances.
+MAX_MISFIT = 0.5
 NO_BALANCES = """
     SELECT '' AS customer_id, '' AS account_id, '' AS instrument, 0::DECIMAL(18, 2) AS closing_balance,
-        current_date AS last_moved_in LIMIT 0
+        current_date AS last_moved_in, true AS is_credible LIMIT 0
 """
 
 
@@ -61,11 +63,18 @@ def month_balances(con: sql.Connection, transactions: Columns, earlier: sql.Tabl
     before = con.sql(NO_BALANCES) if earlier is None else earlier
     carried = sql.query(
         con,
-        "SELECT closing_balance FROM seen LEFT JOIN earlier USING (customer_id, account_id) ORDER BY position",
+        """SELECT closing_balance, instrument IS NOT DISTINCT FROM 'credit_card' AS was_a_card
+           FROM seen LEFT JOIN earlier USING (customer_id, account_id) ORDER BY position""",
         seen=seen,
         earlier=before,
     )
-    is_stated, is_card = total(balance != UNKNOWN) > 0, total(~on_card[rows]) == 0
+    category, subcategory = (Coded.of(transactions[column]).take(rows) for column in ("category", "subcategory"))
+    # A feed may list a card as one more account. It is the one that a card's bill goes into, and no income.
+    is_billed, has_income = (
+        total(category.is_in(pa.array([each])) & (amount > 0)) > 0 for each in ("card_payment", "income")
+    )
+    is_card = (total(~on_card[rows]) == 0) | (is_billed | carried["was_a_card"].to_numpy()) & ~has_income
+    is_stated = total(balance != UNKNOWN) > 0
     opening = np.where(is_stated, _units(carried["closing_balance"], scale, UNKNOWN), 0)
     edges = np.append(starts, len(rows))
 
@@ -78,23 +87,24 @@ def month_balances(con: sql.Connection, transactions: Columns, earlier: sql.Tabl
     walked = follow(balance)
     if is_card.any():
         # Most cards show what is owed as positive. Take the sign that adds up, and where both do, the one that owes.
-        owed = follow(np.where(on_card[rows] & (balance != UNKNOWN), -balance, balance))
+        owed = follow(np.where(balance != UNKNOWN, -balance, balance))
         is_tied = owed["breaks"] == walked["breaks"]
         is_owed = is_card & np.where(is_tied, owed["closing"] < walked["closing"], owed["breaks"] < walked["breaks"])
         walked = {field: np.where(is_owed, owed[field], walked[field]) for field in FIELDS}
 
-    subcategory = Coded.of(transactions["subcategory"]).take(rows)
     is_interest = subcategory.is_in(pa.array(["interest"]))
     paid = np.maximum(-amount, 0)
     is_small = paid <= MAX_FEE_SHARE * np.repeat(total(paid), np.diff(edges))
-    is_fee_or_tax = (subcategory.codes == MISSING) & _is(transactions["category"], "fees_taxes")[rows]
+    is_fee_or_tax = (subcategory.codes == MISSING) & category.is_in(pa.array(["fees_taxes"]))
     is_fee = subcategory.is_in(pa.array(["bank_fee"])) | (is_fee_or_tax & is_small)
+    is_lent = subcategory.is_in(pa.array(["loan"])) & category.is_in(pa.array(["transfer", "fees_taxes"]))
     columns = walked | {
         "money_in": total(amount + paid),
         "money_out": total(paid),
         "interest_paid": total(paid * is_interest),
         "fees_paid": total(paid * is_fee),
-        "payments": total((paid > 0) & ~is_interest & ~is_fee),
+        "payments": total((paid > 0) & ~is_interest & ~is_fee & ~is_lent),
+        "is_credible": walked["misfit"] <= MAX_MISFIT * total(np.abs(amount)),
         "is_card": is_card,
         "is_stated": is_stated,
     }
@@ -116,12 +126,12 @@ def _as_money(con: sql.Connection, moved: pa.Table, earlier: sql.Table, month: d
             {", ".join(money(level, f"{level}_balance") for level in levels)},
             {money(f"round(total_of_days / {days})", "mean_balance")}, {first} + lowest_day::INTEGER AS lowest_on,
             days_below_zero::INTEGER AS days_below_zero, {", ".join(map(money, flows))},
-            payments::INTEGER AS payments, {first} AS last_moved_in
+            payments::INTEGER AS payments, {first} AS last_moved_in, is_credible
         FROM moved WHERE is_stated
         UNION ALL
         SELECT customer_id, account_id, instrument, {", ".join([f"closing_balance::DECIMAL(18, {scale})"] * 4)},
             {first}, if(closing_balance < 0, {days}, 0), {", ".join([f"0::DECIMAL(18, {scale})"] * len(flows))}, 0,
-            last_moved_in
+            last_moved_in, is_credible
         FROM earlier ANTI JOIN moved USING (customer_id, account_id)
         WHERE last_moved_in >= {sql.literal(shift(month, -DORMANT_MONTHS))}
         ORDER BY customer_id, account_id

@@ -12,7 +12,17 @@ from nudge_core.numeric.arrays import Array
 
 UNKNOWN = np.iinfo(np.int64).min
 MAX_WALKS = 100
-FIELDS = ("opening", "closing", "lowest", "lowest_day", "days_below_zero", "unexplained", "total_of_days", "breaks")
+FIELDS = (
+    "opening",
+    "closing",
+    "lowest",
+    "lowest_day",
+    "days_below_zero",
+    "unexplained",
+    "total_of_days",
+    "breaks",
+    "misfit",
+)
 
 
 @njit(cache=True, nogil=True)
@@ -68,6 +78,7 @@ def _loose_end(amount: Array, balance: Array, start: int, tenth: int) -> int:
 def _walk(day: Array, amount: Array, balance: Array, opening: int, days: int, tenth: int, found: Array) -> int:
     """Fill `found` with the FIELDS of one account, and give the number of days that don't add up."""
     now, lowest, lowest_day, below, unexplained, total, breaks, first = opening, opening, 0, 0, 0, 0, 0, 0
+    misfit = 0  # as `unexplained`, but one day doesn't cancel another
     for today in range(days):
         last = first
         while last < len(day) and day[last] == today:
@@ -79,6 +90,7 @@ def _walk(day: Array, amount: Array, balance: Array, opening: int, days: int, te
             if stated != UNKNOWN and not _agree(stated, expected, tenth):
                 stated = _loose_end(amounts, balances, now, tenth)
                 unexplained, breaks = unexplained + stated - expected, breaks + 1
+                misfit += abs(stated - expected)
             now = least = expected if stated == UNKNOWN else stated
             for value in balances:
                 least = least if value == UNKNOWN else min(least, value)
@@ -88,9 +100,9 @@ def _walk(day: Array, amount: Array, balance: Array, opening: int, days: int, te
     # Rows that are dated in another order than they were booked break some days, and yet add up over the month.
     summed = opening + amount.sum()
     if unexplained and _links(amount, balance, tenth)[0].get(summed, 0) > 0:
-        now, unexplained = summed, 0
+        now, unexplained, misfit = summed, 0, 0
     found[0], found[1], found[2], found[3] = opening, now, lowest, lowest_day
-    found[4], found[5], found[6], found[7] = below, unexplained, total, breaks
+    found[4], found[5], found[6], found[7], found[8] = below, unexplained, total, breaks, misfit
     return breaks
 
 

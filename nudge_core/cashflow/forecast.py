@@ -21,6 +21,7 @@ from nudge_core.numeric.arrays import Array, Model
 MONEY = ("lowest_balance", "lowest_from", "lowest_to", "safe_to_save", "payment", "overdraft_cost")
 # From this chance of a shortfall on, nobody is told to save.
 STRETCHED_CHANCE = 0.2
+MIN_PAYMENTS = 0.5  # a month, of an account that is paid from
 
 
 def _chance_above(dips: Array, amount: Array) -> Array:
@@ -45,6 +46,9 @@ def forecast_accounts(
     dips = np.round(
         (learned_dips(model, history, inputs) if model else plain_dips(history)) + schedule.rare_dip[:, None], 2
     )
+    # Nobody overdraws a deposit that they have emptied.
+    is_a_deposit = (arrays.mean(history.payments[:, -RECENT:]) < MIN_PAYMENTS) & (schedule.committed_dip == 0)
+    dips = np.where((is_a_deposit & (balance >= 0))[:, None], np.minimum(dips, balance[:, None]), dips)
     lowest = balance - dips[:, MEDIAN]
     offer = offers(balance, dips, history.scale, history.months, np.array([calibration.margin]))[:, 0]
     columns = {

@@ -74,13 +74,16 @@ class History:
 
 
 def account_history(con: sql.Connection, balances: sql.Table, month: date) -> History:
-    """`balances` are those of the year to `month`, with their `month`. Cards and idle accounts aren't forecast."""
+    """`balances` are those of the year to `month`, with their `month`.
+
+    Cards and idle accounts aren't forecast, nor are balances that don't follow their amounts.
+    """
     accounts = sql.query(
         con,
         f"""
         SELECT customer_id, account_id, closing_balance,
             row_number() OVER (ORDER BY customer_id, account_id) - 1 AS position
-        FROM balances WHERE month = {sql.literal(month)} AND instrument = 'account'
+        FROM balances WHERE month = {sql.literal(month)} AND instrument = 'account' AND is_credible
             AND last_moved_in >= {sql.literal(shift(month, -MAX_IDLE_MONTHS))}
         ORDER BY position
         """,

@@ -24,7 +24,7 @@ MIN_BILL_SHARE = 0.3
 KEPT_MONTHS = 60
 NO_COVERAGE = """SELECT NULL::VARCHAR AS customer_id, NULL::VARCHAR[] AS streams, NULL::DECIMAL(38, 6) AS card_spent,
     NULL::DATE AS last_card_month, NULL::DATE AS unseen_bill_month, NULL::DATE AS history_from, NULL::DATE[] AS gaps,
-    NULL::VARCHAR[] AS accounts, NULL::VARCHAR[] AS income_accounts LIMIT 0"""
+    NULL::VARCHAR[] AS accounts, NULL::VARCHAR[] AS income_accounts, NULL::VARCHAR[] AS cards LIMIT 0"""
 
 
 def _presence(rows: Month) -> tuple[list[str], Array]:
@@ -91,7 +91,7 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
         "billed": total(is_paid | (is_debit & verdicts.has("card_bill"))),
         **(in_use := accounts.accounts_in_use(payments)),
     }
-    lists = ", ".join(f"coalesce({name}, []) AS {name}" for name in (*in_use, "accounts", "income_accounts"))
+    lists = ", ".join(f"coalesce({name}, []) AS {name}" for name in (*in_use, *accounts.EARLIER))
     now, last, before = (sql.literal(shift(month, -back)) for back in range(3))
     return sql.query(
         con,
@@ -110,7 +110,7 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
             SELECT *, NOT list_has_all(here, awaited) AS is_gap,
                 -- A new card has no bill to pay yet. This one was in use before we saw it.
                 has_card AND paid > 0 AND unseen_bill_month >= {before}
-                    AND coalesce(last_card_month < {before}, true) AS card_appeared,
+                    AND (coalesce(last_card_month < {before}, true) OR {accounts.HAS_ANOTHER_CARD}) AS card_appeared,
                 has_card AND last_card_month = {before} AND paid > {MIN_BILL_SHARE} * card_spent AS card_skipped,
                 len(here) > 0 AND NOT is_gap AND {accounts.CHANGED} AS accounts_changed
             FROM joined
@@ -118,7 +118,8 @@ def cover(con: sql.Connection, payments: Payments, streams: Streams, earlier: sq
         SELECT customer_id, list_sort(list_distinct(if(len(here) = 0, had, here || awaited))) AS streams,
             if(has_card, spent, card_spent)::DECIMAL(38, 6) AS card_spent,
             if(has_card, {now}, last_card_month) AS last_card_month,
-            if(billed > 0 AND NOT has_card, {now}, unseen_bill_month) AS unseen_bill_month,
+            if(billed > if(has_card, (1 + {MIN_BILL_SHARE}) * greatest(card_spent, spent), 0), {now}, unseen_bill_month)
+                AS unseen_bill_month,
             if((len(had) > 0 AND has_gained <> has_lost) OR card_appeared OR accounts_changed, {now}, history_from)
                 AS history_from,
             list_sort(list_distinct(list_filter(

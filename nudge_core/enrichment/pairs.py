@@ -99,7 +99,9 @@ def _relation(credit: Leg, debit: Leg) -> str | None:
     """What makes these two a pair, if anything does."""
     is_near = abs(credit.second - debit.second) <= TRANSIT
     is_later = credit.second // DAY >= debit.second // DAY
-    if credit.is_card and not debit.is_card and is_near and not credit.is_refund:
+    # A feed may list a card as one more account.
+    is_to_a_card = credit.is_card or (credit.role == BILL and credit.account != debit.account)
+    if is_to_a_card and not debit.is_card and is_near and not credit.is_refund:
         could_pay = debit.role not in (SHOP, PAY) or (debit.is_open and credit.role == BILL)
         if credit.role != SHOP and could_pay:
             return "bill"

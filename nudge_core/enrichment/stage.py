@@ -15,11 +15,12 @@ from nudge_core.enrichment.directory import Directory
 from nudge_core.enrichment.favourites import complete_names
 from nudge_core.enrichment.instalments import find_instalments
 from nudge_core.enrichment.labels import NAME, SIGN, SOURCES, Verdicts, subcategory_code
+from nudge_core.enrichment.loan_accounts import settle_loan_accounts
 from nudge_core.enrichment.month import Month
 from nudge_core.enrichment.overrides import Override, apply_overrides
 from nudge_core.enrichment.own_names import own_rows
 from nudge_core.enrichment.pairs import SURE, settle_pairs
-from nudge_core.enrichment.payments import Payments, notable_rows
+from nudge_core.enrichment.payments import NOTABLE, Payments, notable_rows
 from nudge_core.enrichment.refunds import settle_refunds
 from nudge_core.numeric.arrays import Array, Model
 from nudge_core.numeric.coded import MISSING, Coded
@@ -103,11 +104,17 @@ def _mark_people(payments: Payments) -> None:
     verdicts.subcategory[at[is_named | is_unnamed & ~rows.has_mcc[at]]] = subcategory_code("person")
 
 
-def _mark_bills(payments: Payments) -> None:
-    """What an unknown firm collects by direct debit is a commitment, such as a nursery or a care home."""
+def _mark_bills(payments: Payments, mean: Array) -> None:
+    """What an unknown firm collects by direct debit is a commitment, such as a nursery or a care home.
+
+    So is a large sum that goes by transfer, or under words that name nobody, as a cheque does.
+    """
     rows, verdicts = payments.rows, payments.verdicts
     at = np.flatnonzero((verdicts.category == verdicts.code("unclassified")) & (verdicts.subcategory == MISSING))
-    verdicts.subcategory[at[(rows.text("rail", at) == "bill") & ~rows.is_card[at]]] = subcategory_code("bill")
+    rail, is_large = rows.text("rail", at), -rows.units[at] >= NOTABLE * mean[rows.person[at]]
+    is_nameless = (rows.text("key", at) == "") & (rows.description.codes[at] != MISSING) & (rail != "purchase")
+    is_bill = (rail == "bill") | is_large & ((rail == "transfer") | is_nameless) & ~rows.has_mcc[at]
+    verdicts.subcategory[at[is_bill & ~rows.is_card[at]]] = subcategory_code("bill")
 
 
 def _doubt_income(payments: Payments) -> None:
@@ -163,9 +170,10 @@ def enrich(
     if names is not None and len(names):
         _settle_own_names(payments, names)
     _mark_people(payments)
-    _mark_bills(payments)
     paired, bills = settle_pairs(payments)
+    settle_loan_accounts(payments)
     mean = payments.mean_purchase()
+    _mark_bills(payments, mean)
     if len(rows.open_rows):
         left = rows.open_rows[(rows.units[rows.open_rows] > 0) & (verdicts.source[rows.open_rows] == SIGN)]
         settle_refunds(con, payments, reading, left[~np.isin(left, paired)], mean, earlier)

@@ -71,7 +71,8 @@ def _equal_charges(con: sql.Connection, charges: sql.Table, month: date) -> pa.T
             any_value(refunds)::INTEGER AS refunds, min(moment) AS first_at, max(moment) AS last_at,
             date_diff('minute', first_at, last_at) AS minutes_apart, last_at::TIME = TIME '00:00' AS is_untimed,
             first_at::DATE = last_at::DATE OR minutes_apart <= 60 AS is_one_visit,
-            any_value(at_price) > count(*)
+            -- On two cards, it is a bill that was split, or one for each of a couple.
+            any_value(at_price) > count(*) OR coalesce(min(account_id) <> max(account_id), false)
                 OR bool_or(is_instalment OR subcategory IN {PAID_IN_EQUAL_SUMS} OR {IS_A_FARE})
                 OR merchant IN {MARKETPLACES} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed)
                 OR min(category) IN {BOUGHT_AGAIN} AND (minutes_apart > {SLIP_MINUTES} OR is_untimed
@@ -93,7 +94,7 @@ def find_repeats(
 ) -> dict[str, pa.Table]:
     """`repeated_charges`, each merchant's habit in `merchant_repeats`, and the CARRIED tables, as in `earlier`."""
     text = f"""SELECT customer_id, merchant, "timestamp" AS moment, amount, category, subcategory, mcc, order_id,
-            is_instalment
+            is_instalment, account_id
         FROM transactions WHERE merchant NOTNULL AND amount <> 0 AND NOT is_reversed
             AND category IN {sql.literals(taxonomy.spending)} {"UNION ALL FROM closing" if earlier else ""}"""
     with sql.bound(con, transactions=transactions, **({"closing": earlier["closing_charges"]} if earlier else {})):

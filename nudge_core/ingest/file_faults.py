@@ -19,6 +19,9 @@ MIN_GAP_DAYS = 5
 FIRST_MONTH_GAP_DAYS = 14
 MIN_MISSING_ROWS = 20
 QUIET_DAY_SHARE = 0.01
+COMPARED_CUSTOMERS = 2_000
+POSTING_DAYS = 4
+MAX_SHARED_PAYMENTS = 0.15
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,32 @@ def reversed_files(con: sql.Connection, rows: sql.Table, taxonomy: Taxonomy) -> 
         rows=rows,
     )
     return found["file"].to_pylist()
+
+
+def overlapping_feeds(con: sql.Connection, rows: sql.Table, customers: int) -> list[str]:
+    """Feeds that repeat another's payments, as a card processor's may those of the accounts' debit cards."""
+    found = sql.query(
+        con,
+        f"""
+        WITH paid AS MATERIALIZED (
+            SELECT feed::VARCHAR AS feed, customer_id, amount, min("timestamp")::DATE AS day FROM rows
+            WHERE reason IS NULL AND amount < 0 AND hash(customer_id) % {1 + customers // COMPARED_CUSTOMERS} = 0
+            GROUP BY ALL
+        )
+        SELECT one.feed, other.feed AS other, count(*) / any_value(payments) AS share
+        FROM paid AS one JOIN paid AS other USING (customer_id, amount)
+            JOIN (SELECT feed, count(*) AS payments FROM paid GROUP BY feed) AS sizes ON sizes.feed = one.feed
+        WHERE one.feed <> other.feed AND abs(one.day - other.day) <= {POSTING_DAYS}
+        GROUP BY one.feed, other.feed HAVING count(*) >= {MIN_ROWS} AND share > {MAX_SHARED_PAYMENTS}
+        ORDER BY share DESC, one.feed, other.feed LIMIT 1
+        """,
+        rows=rows,
+    )
+    return [
+        f"{each['share']:.0%} of the payments in the feed {each['feed']!r} are in {each['other']!r} too, as a debit "
+        "card's may be, and would count twice (a `query` can leave them out of one)"
+        for each in found.to_pylist()
+    ]
 
 
 def _has_no_cents(totals: Totals) -> bool:

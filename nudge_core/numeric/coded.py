@@ -104,6 +104,10 @@ class Groups:
         np.add.at(totals, self._group, values.astype(np.int64, copy=False))
         return totals
 
+    def spread(self, values: Array) -> Array:
+        """For each row, its group's value."""
+        return values[self._group]
+
     def extreme(self, pick: np.ufunc, values: Array) -> Array:
         """`pick` is `np.minimum` or `np.maximum`."""
         found = values.take(self.firsts)

@@ -39,18 +39,26 @@ def _balances(draft: Draft) -> Facts:
     draft.save_shards(lambda s: {"balances": month_balances(s.con, s.columns(ENRICHED), s.earlier("balances"), month)})
     counts = """count(*) FILTER (instrument = 'account' AND days_below_zero > 0) AS accounts_below_zero,
         count(*) FILTER (unexplained <> 0) AS unreconciled_accounts,
+        count(*) FILTER (NOT is_credible) AS accounts_not_forecast,
         coalesce(sum(abs(unexplained)), 0)::DOUBLE AS unexplained_money"""
     return sql.query_row(draft.con, f"SELECT {counts} FROM balances", balances=draft.everyone.table("balances"))
 
 
 def _unreconciled(draft: Draft) -> str | None:
-    if not draft.facts.get("unreconciled_accounts"):
-        return None
-    return (
-        f"In {label(draft.month)}, the balances and amounts of {draft.facts['unreconciled_accounts']:,} of "
-        f"{draft.rows('balances'):,} accounts don't reconcile, by {draft.facts['unexplained_money']:,.2f} in all. "
-        "Rows may be missing or repeated; see `unexplained` in `balances`."
-    )
+    facts, found = draft.facts, []
+    if facts.get("unreconciled_accounts"):
+        found.append(
+            f"In {label(draft.month)}, the balances and amounts of {facts['unreconciled_accounts']:,} of "
+            f"{draft.rows('balances'):,} accounts don't reconcile, by {facts['unexplained_money']:,.2f} in all. "
+            "Rows may be missing or repeated; see `unexplained` in `balances`."
+        )
+    if facts.get("accounts_not_forecast"):
+        found.append(
+            f"The balances of {facts['accounts_not_forecast']:,} accounts hardly follow their amounts in "
+            f"{label(draft.month)}, so they get no forecast. See that `balance` is the one after each row, in the "
+            "amounts' unit, and negative when overdrawn."
+        )
+    return " ".join(found) or None
 
 
 def _upcoming_payments(draft: Draft) -> Facts:

@@ -2,13 +2,13 @@
 
 from nudge_core import sql
 from nudge_core.ingest.feed import USUAL_MONTHS, Volume, feed_faults
-from nudge_core.ingest.file_faults import gap_faults, reversed_files, unit_faults
+from nudge_core.ingest.file_faults import gap_faults, overlapping_feeds, reversed_files, unit_faults
 from nudge_core.months import label, month_range, shift
 from nudge_dagster.sources.month import SourceMonth
 from nudge_dagster.sources.staging import MAX_NAMED, Staging
 
 
-def _sign_faults(con: sql.Connection, source: SourceMonth) -> list[str]:
+def _sign_faults(con: sql.Connection, source: SourceMonth, rows: sql.Table) -> list[str]:
     """A feed that says outright that money out is negative is believed, so that one of refunds alone can be read."""
     believed = {
         part.name
@@ -16,7 +16,7 @@ def _sign_faults(con: sql.Connection, source: SourceMonth) -> list[str]:
         if part.staged.is_adopted
         or ("spending_is_positive" in part.feed.model_fields_set and not part.feed.spending_is_positive)
     }
-    names = [name for name in reversed_files(con, source.rows(con), source.config.taxonomy) if name not in believed]
+    names = [name for name in reversed_files(con, rows, source.config.taxonomy) if name not in believed]
     advice = "see spending_is_positive, or money_in where a column gives the direction; each feed has its own"
     return [f"the signs look reversed in {', '.join(names[:MAX_NAMED])} ({advice})"] if names else []
 
@@ -42,7 +42,10 @@ def month_fault(
     faults += gap_faults(source.month, source.files, history, config.feed)
     faults += unit_faults(source.files, [file for files in history.values() for file in files])
     with sql.cursor(staging.con) as con:
-        faults += _sign_faults(con, source)
+        rows = source.rows(con)
+        faults += _sign_faults(con, source, rows)
+        if len({part.feed.name for part in source.own}) > 1:
+            faults += overlapping_feeds(con, rows, volume.customers)
     if disagreeing:
         faults.append(f"{' and '.join(disagreeing)} are exports of the same days, but each has rows that another lacks")
     if not faults:

@@ -8,13 +8,14 @@ from nudge_core.ingest.categories import category_columns
 from nudge_core.taxonomy import Taxonomy
 
 OPTIONAL = ("merchant", "mcc", "account_id", "bank_category")
+MONEY = "amount::DECIMAL(18, 2) AS amount, balance::DECIMAL(18, 2) AS balance"
 
 
 def row(day, amount, description=None, customer="ana", card=False, **more):
     """`day` is like `01-15`, in 2025."""
     usual = {"instrument": "credit_card" if card else "account", "feed": "cards" if card else "accounts"}
     given = {"customer_id": customer, "timestamp": pd.Timestamp(f"2025-{day}"), "amount": amount}
-    return dict.fromkeys(OPTIONAL) | given | {"description": description} | usual | more
+    return dict.fromkeys(OPTIONAL) | given | {"description": description, "balance": None} | usual | more
 
 
 def enriched(rows, names=None, taxonomy=None):
@@ -23,7 +24,7 @@ def enriched(rows, names=None, taxonomy=None):
     frame = pd.DataFrame(rows).assign(transaction_id=[f"{n:04d}" for n in range(len(rows))])
     typed = con.from_df(frame.astype(dict.fromkeys((*OPTIONAL, "description"), "str")))
     categories = category_columns(con, typed, {}, taxonomy)
-    typed = typed.project(f"* REPLACE (amount::DECIMAL(18, 2) AS amount), {categories}")
+    typed = typed.project(f"* REPLACE ({MONEY}), {categories}")
     months = [
         (month.date(), typed.filter(f"date_trunc('month', timestamp) = '{month}'").to_arrow_table())
         for month in pd.date_range(frame.timestamp.min().replace(day=1).normalize(), frame.timestamp.max(), freq="MS")

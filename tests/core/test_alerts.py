@@ -53,6 +53,10 @@ QUIET = {
     "cash": {"unclassified": [-4000] * 12, "income": [4000] * 12},
     "late_starter": {category: [-amount] * 9 + [0] * 3 for category, amount in ORDINARY.items() if amount < 0},
     "surplus": {"income": [1500] * 12},
+    "sold_a_house": {"income": lately(120_000, 1)},
+    "also_paid_elsewhere": {"income": [-2400] * 12, "transfer": [2400] * 12},
+    "pay_split_between_banks": {"income": lately(-1600), "transfer": lately(1600)},
+    "sends_it_on": {"income": [1500] * 12, "transfer": [-2400] * 12},
     "back_from_abroad": {},
     "overtime_ended": {"income": [0] * 3 + [1400] * 5 + [0] * 4},
     "eats_at_home_again": {"food": [0] * 2 + [900] * 6 + [0] * 4},
@@ -244,6 +248,7 @@ def test_praise_and_tips_never_go_to_someone_in_deficit(alerts):
     assert ("alimony", "investment_growth") not in alerts.index
     assert ("saves_and_takes_back", "investment_growth") not in alerts.index
     assert fired(alerts, "surplus", "tip") == {"investment_potential"}
+    assert fired(alerts, "sold_a_house", "tip") == fired(alerts, "sends_it_on", "tip") == set()
     assert fired(alerts, "surplus", "praise") == {"low_debt"}
     assert "unclassified_spending" in fired(alerts, "cash", "tip")
     for who in ("saver_in_deficit", "debt_up", "deep_deficit", "saves_a_loan"):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nudge_core.cashflow.balances import month_balances
+from nudge_core.cashflow.history import account_history
 
 JANUARY, FEBRUARY = date(2025, 1, 1), date(2025, 2, 1)
 MONEY = pa.decimal128(18, 2)
@@ -97,6 +98,30 @@ def test_cards_and_quiet_accounts(con):
     assert figures(january, *shown) == [("main", 0, -10, 30, 0), ("visa", -100, -135, 31, 0)]
     february = month_of(con, [(8, 135, 0, card)], january, FEBRUARY)
     assert figures(february, *shown) == [("main", -10, -10, 28, 0), ("visa", -135, 0, 7, 0)]
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_credible"),
+    [
+        ((150, 90, 40), True),
+        ((150, 85, 35), True),  # a payment is missing
+        ((15000, 9000, 4000), False),
+        ((-150, -90, -40), False),
+        ((700, 700, 700), False),
+    ],
+)
+def test_balances_that_hardly_follow_their_amounts_are_not_forecast(con, shown, is_credible):
+    found = month_of(con, list(zip((3, 9, 20), (50, -60, -50), shown, strict=True)))
+    history = account_history(con, found.append_column("month", [[JANUARY]]), JANUARY)
+    assert (found["is_credible"].to_pylist(), len(history.accounts)) == ([is_credible], is_credible)
+
+
+def test_a_card_or_a_loan_that_is_listed_as_an_account_is_no_overdraft(con):
+    january = month_of(con, [(3, -80, -100), (12, 20, -80, {"category": "card_payment"})])
+    february = month_of(con, [(3, -10, -90)], january, FEBRUARY)
+    assert figures(january, "instrument") == figures(february, "instrument") == [("credit_card",)]
+    paid_out = month_of(con, [(2, -9000, -9000, {"category": "transfer", "subcategory": "loan"})])
+    assert figures(paid_out, "payments") == [(0,)]
 
 
 def test_a_tax_is_no_fee(con):

@@ -22,6 +22,41 @@ CASES = {
         (row("02-02", -9.2, "MP *ZUNGALIXCOMERCIOLT", customer="teacher", card=True, mcc="5541"), "transport.fuel"),
         (row("03-02", -9.3, "RSHOP-ZUNGALIX COMER-02/03"), "transport.fuel"),
     ],
+    "a loan among the accounts": [
+        (row("01-02", -9000, "TRANSFER", account_id="loan", balance=-9000), "transfer.loan"),
+        (row("01-02", 9000, "TRANSFER", account_id="main", balance=9100), "transfer.loan"),
+        (row("02-08", -300, "TRANSFER 8841", account_id="main", balance=8800), "debt.loan"),
+        (row("02-08", 300, "PAYMENT RECEIVED", account_id="loan", balance=-8700), OWN),
+        (row("02-27", -70, "INTEREST", account_id="loan", balance=-8770), "transfer.loan"),
+    ],
+    "a mortgage without balances, paid from another bank": [
+        (row("01-08", 900, "DIRECT DEBIT RECEIPT"), OWN),
+        (row("01-27", -600, "MORTGAGE INTEREST"), "transfer.loan"),
+        (row("02-08", 900, "DIRECT DEBIT RECEIPT"), OWN),
+        (row("02-27", -598, "INTEREST", bank_category="fees_taxes"), "fees_taxes.loan"),
+    ],
+    "an overdraft is no loan": [
+        (row("01-08", 50, "VEXTOR", balance=-900), "income"),
+        (row("01-27", -20, "OVERDRAFT INTEREST", balance=-920), "fees_taxes.interest"),
+        (row("02-08", 51, "VEXTOR", balance=-869), "income"),
+        (row("02-09", -9, "TESCO STORES 2041", balance=-878), "food.groceries"),
+        (row("02-27", -20, "INTEREST", balance=-898), "fees_taxes.interest"),
+        (row("03-08", 800, "VEXTOR", balance=-98), "income"),
+        (row("03-27", -8, "INTEREST", balance=-106), "fees_taxes.interest"),
+    ],
+    "large sums to nobody known": [
+        *((row(f"01-{day:02}", -5, "TESCO STORES 2041"), "food.groceries") for day in range(1, 29)),
+        (row("01-04", -400, "CHECK 1042"), "unclassified.bill"),
+        (row("01-05", -410, "STANDING ORDER TO QUORVALE LTD"), "unclassified.bill"),
+        (row("01-06", -12, "FASTER PAYMENT TO QUORVALE LTD"), "unclassified"),
+        (row("01-07", -420, "POS QUORVALE LTD"), "unclassified"),
+        (row("01-08", -430), "unclassified"),
+    ],
+    "a card among the accounts": [
+        (row("01-03", -80, "TESCO STORES 2041", account_id="card"), "food.groceries"),
+        (row("02-12", -80, "CREDIT CARD PAYMENT", account_id="main"), BILL),
+        (row("02-12", 80, "PAYMENT THANK YOU", account_id="card"), BILL),
+    ],
     "pay and other money in": [
         (row("01-02", -30, "TESCO STORES 2041"), "food.groceries"),
         (row("01-25", 1500, "BGC TESCO STORES LTD"), "income"),
@@ -202,6 +237,16 @@ def test_an_account_that_comes_or_goes_beside_another_starts_the_history_anew():
         *use("renumbered", "new", (3,), late) + use("renumbered", "new", (4, 5), pay=900),
     ]
     assert enriched(lives)[1].history_from.dropna().to_dict() == {"meets": date(2025, 3, 1), "parts": date(2025, 4, 1)}
+
+
+def test_a_second_card_starts_the_history_anew_only_if_its_bills_came_before_it():
+    def life(customer, bill):
+        rows = [row(f"0{m}-03", -90, "DROGARIA LUA", customer, card=True, account_id="one") for m in range(1, 5)]
+        rows += [row(f"0{m}-10", -bill, None, customer, bank_category="card_payment") for m in range(1, 5)]
+        return [*rows, row("04-05", -200, "PADARIA SOL", customer, card=True, account_id="two")]
+
+    _, covered = enriched(life("unseen until now", 290) + life("new", 90))
+    assert covered.history_from.dropna().to_dict() == {"unseen until now": date(2025, 4, 1)}
 
 
 def test_a_feed_that_starts_late_or_misses_a_month_is_no_change_in_the_customer():

@@ -34,7 +34,7 @@ def balances_of(con, rows):
             **{"opening_balance": opening, "lowest_balance": lowest, "closing_balance": closing},
             **{"mean_balance": closing, "money_in": 1000, "money_out": 1000 + opening - closing, "payments": 9},
             **{"lowest_on": month + timedelta(days=19), "last_moved_in": month, "days_below_zero": 5 * (lowest < 0)},
-            **{"interest_paid": 0, "fees_paid": 0, **dict(*more)},
+            **{"interest_paid": 0, "fees_paid": 0, "is_credible": True, **dict(*more)},
         }
         for customer, number, opening, lowest, closing, *more in rows
     )
@@ -104,6 +104,12 @@ def test_dips_that_are_made_up_within_the_day_bring_no_warning(con):
     rules = [rule for rule in load_rules(AlertSettings(), Taxonomy()) if rule.id == "shortfall_ahead"]
     fired = fire_rules(con, rules, rule_sources(Taxonomy(), cash_forecast=forecasts, situation=situation))
     assert fired["customer_id"].to_pylist() == ["overdrawn"]
+
+
+def test_a_deposit_that_was_emptied_does_not_fall_short(con):
+    rows = [("a", 3, 9000, 0, 0, {"payments": 1}), *(("a", number, 0, 0, 0, {"payments": 0}) for number in (4, 5))]
+    found = july(con, rows)["a"]
+    assert (found["lowest_from"], found["shortfall_chance"], found["is_stretched"]) == (0, 0, False)
 
 
 def test_a_loan_or_a_card_is_no_overdraft(con):

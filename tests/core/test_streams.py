@@ -98,6 +98,10 @@ REPEATS = {
     "told_once": (on(70, "02-28 10:00", "02-28 10:01"), [(2, 2, False, 0)]),
     "return_fare": (on(40, "02-03 08:00", "02-03 18:00", category="transport"), [(2, 2, True, 0)]),
     "cash": (on(50, "02-03 08:00", "02-03 08:01", subcategory="cash"), [(2, 2, True, 0)]),
+    "split_bill": (
+        on(45, "02-03 21:00", account_id="one") + on(45, "02-03 21:01", account_id="two"),
+        [(2, 2, True, 0)],
+    ),
     "two_pupils": (on(900, "02-03 08:00", "02-03 08:01", category="education"), [(2, 2, True, 0)]),
     "two_rooms": (on(200, "02-03 08:00", "02-03 08:01", subcategory="travel"), [(2, 2, True, 0)]),
     "two_patients": (on(80, "02-03 08:00", "02-03 08:40", category="health"), [(2, 2, True, 0)]),

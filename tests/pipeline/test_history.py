@@ -139,6 +139,17 @@ def test_feeds_have_their_own_signs_and_statuses_and_one_that_misses_a_month_is_
     )
 
 
+@pytest.mark.parametrize("more", [0, 1])
+def test_a_feed_that_repeats_the_payments_of_another_stops_the_month(tmp_path, more):
+    feeds = "".join(f'[[transactions]]\nname = "{name}"\npath = "{name}.csv"\n' for name in ("accounts", "cards"))
+    (tmp_path / "nudge.toml").write_text(f'start_month = "2025-01"\n{feeds}')
+    for name, count, late, extra in (("accounts", 200, 2, 0), ("cards", 60, 0, more)):
+        paid = (f"c{n % 3},2025-01-{1 + n % 26 + late:02},-{10 + 2 * n + extra}.15,food\n" for n in range(count))
+        (tmp_path / f"{name}.csv").write_text(HEADER + "".join(paid))
+    said = nudge(tmp_path, "check", succeeds=bool(more))
+    assert ("100% of the payments in the feed 'cards' are in 'accounts' too" in said) == (not more)
+
+
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_what_a_release_stored_opens_whole_and_nothing_is_sent_twice(release, tmp_path):
     with tarfile.open(Path(__file__).with_name("stored") / f"{release}.tar.xz") as archive:
