@@ -98,13 +98,16 @@ def month_balances(con: sql.Connection, transactions: Columns, earlier: sql.Tabl
     is_fee_or_tax = (subcategory.codes == MISSING) & category.is_in(pa.array(["fees_taxes"]))
     is_fee = subcategory.is_in(pa.array(["bank_fee"])) | (is_fee_or_tax & is_small)
     is_lent = subcategory.is_in(pa.array(["loan"])) & category.is_in(pa.array(["transfer", "fees_taxes"]))
+    # Payments may be in another feed, as a debit card's, and the balances are true all the same.
+    turnover = total(np.abs(amount))
+    missed_payments = np.clip(-walked["unexplained"], 0, turnover)
     columns = walked | {
         "money_in": total(amount + paid),
         "money_out": total(paid),
         "interest_paid": total(paid * is_interest),
         "fees_paid": total(paid * is_fee),
         "payments": total((paid > 0) & ~is_interest & ~is_fee & ~is_lent),
-        "is_credible": walked["misfit"] <= MAX_MISFIT * total(np.abs(amount)),
+        "is_credible": walked["misfit"] - missed_payments <= MAX_MISFIT * turnover,
         "is_card": is_card,
         "is_stated": is_stated,
     }

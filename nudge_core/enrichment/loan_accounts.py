@@ -6,7 +6,7 @@ Its credits are repayments and no income. Its interest is part of those repaymen
 import numpy as np
 import pyarrow as pa
 
-from nudge_core.enrichment.labels import MATCH, SIGN, subcategory_code
+from nudge_core.enrichment.labels import LABEL, MATCH, SIGN, subcategory_code
 from nudge_core.enrichment.payments import Payments, same_amounts
 from nudge_core.enrichment.trades import DISPUTED
 from nudge_core.numeric.arrays import Array
@@ -14,7 +14,7 @@ from nudge_core.numeric.coded import Coded, Groups
 from nudge_core.numeric.money import to_units
 
 ADDED_TO_A_LOAN = ("interest", "bank_fee", "tax", "insurance")
-EARNED = ("salary", "pension", "benefit")
+EARNED = ("salary", "pension", "benefit", "interest")
 OF_INTEREST = r"(?i)\b(?:interest|juros)\b"
 OF_AN_OVERDRAFT = r"(?i)overdra|\bo/?d\b|cheque esp|\blim(?:ite?)?\b"
 MIN_OWED = 3  # times the month's repayments
@@ -34,17 +34,18 @@ def _on_a_loan(payments: Payments, at: Array, balance: Array) -> Array:
     accounts = Groups(rows.entries.customer.take(at), account)
     is_paid_out = (units < 0) & (balance == units)
     is_paid_out[is_paid_out] = _has_twin(payments, at[is_paid_out], at[units > 0])
-    is_other = np.where(units < 0, ~verdicts.has(*ADDED_TO_A_LOAN, rows=at), verdicts.has(*EARNED, rows=at))
+    is_income = (verdicts.category[at] == verdicts.code("income")) & (verdicts.source[at] == LABEL)
+    is_other = np.where(units < 0, ~verdicts.has(*ADDED_TO_A_LOAN, rows=at), is_income | verdicts.has(*EARNED, rows=at))
     is_interest = (units < 0) & verdicts.has("interest", rows=at)
     # `MORTGAGE INTEREST` is read as a repayment, as it would be on a current account.
     read = np.flatnonzero(is_interest | (units < 0) & verdicts.has("loan", "mortgage", rows=at))
     texts = rows.description.take(at[read]).to_arrow().cast(pa.string()).to_pandas()
     is_interest[read] |= texts.str.contains(OF_INTEREST).to_numpy()
     is_other[read] = ~is_interest[read] | texts.str.contains(OF_AN_OVERDRAFT).to_numpy()
-    repaid, owed = accounts.sum(np.maximum(units, 0)), accounts.extreme(np.maximum, np.abs(balance))
+    repaid, owed = accounts.sum(np.maximum(units, 0)), -accounts.extreme(np.minimum, balance)
     is_running = (accounts.sum(is_interest) > 0) & (repaid > 0)
     is_loan = (is_running | (accounts.sum(is_paid_out) > 0)) & (accounts.sum(is_other & ~is_paid_out) == 0)
-    return accounts.spread(is_loan & ((owed == 0) | (owed >= MIN_OWED * repaid)))
+    return accounts.spread(is_loan & ((accounts.sum(balance != 0) == 0) | (owed > MIN_OWED * repaid)))
 
 
 def settle_loan_accounts(payments: Payments) -> None:

@@ -104,7 +104,7 @@ def test_cards_and_quiet_accounts(con):
     ("shown", "is_credible"),
     [
         ((150, 90, 40), True),
-        ((150, 85, 35), True),  # a payment is missing
+        ((150, 20, -90), True),  # payments are missing
         ((15000, 9000, 4000), False),
         ((-150, -90, -40), False),
         ((700, 700, 700), False),

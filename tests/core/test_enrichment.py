@@ -35,6 +35,13 @@ CASES = {
         (row("02-08", 900, "DIRECT DEBIT RECEIPT"), OWN),
         (row("02-27", -598, "INTEREST", bank_category="fees_taxes"), "fees_taxes.loan"),
     ],
+    "a deposit is no loan": [
+        (row("01-08", -50, "TRANSFER 8841", account_id="main"), OWN),
+        (row("01-08", 50, "TRANSFER 1203", account_id="deposit"), OWN),
+        (row("01-27", 20, "RENDIMENTO", account_id="deposit"), "income.interest"),
+        (row("01-27", -3, "IRRF S/ JUROS", account_id="deposit"), "fees_taxes.tax"),
+        (row("01-28", -2, "INTEREST ADJUSTMENT", account_id="deposit"), "fees_taxes.interest"),
+    ],
     "an overdraft is no loan": [
         (row("01-08", 50, "VEXTOR", balance=-900), "income"),
         (row("01-27", -20, "OVERDRAFT INTEREST", balance=-920), "fees_taxes.interest"),
