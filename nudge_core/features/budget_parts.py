@@ -25,14 +25,16 @@ PARTS = ("routine", "top_week", "next_week", "quiet_half", "purchases", "log_amo
 DIGITS = 18  # several times as quick to read as the 38 of a sum
 IS_TRANSFER = "category = 'transfer' AND coalesce(subcategory, '')"
 IS_CARD_BILL = "category = 'card_payment'"
+DUE_EVEN_IF_PAID_IN_FULL = r"(?i)\b(cash|saques?|pix|plan|compras? parcelad)"
 # Each further part, and the SQL that adds it up from the few rows that bear on any.
 FURTHER_PARTS = {
     GAMBLING: "-sum(amount) FILTER (subcategory = 'gambling' AND amount < 0)",
     "giving_and_funerals": "-sum(amount) FILTER (subcategory IN ('giving', 'funeral'))",
     "bank_charges": "-sum(amount) FILTER (category = 'fees_taxes' AND subcategory IN ('bank_fee', 'interest'))",
     "unnamed_fees": "-sum(amount) FILTER (category = 'fees_taxes' AND coalesce(subcategory, merchant, text) IS NULL)",
-    "card_interest": """-sum(amount) FILTER (category = 'fees_taxes' AND subcategory = 'interest'
-        AND (instrument = 'credit_card' OR regexp_matches(text, '(?i)card|cart[aã]o|rotativ|fatura')))""",
+    "card_interest": f"""-sum(amount) FILTER (category = 'fees_taxes' AND subcategory = 'interest'
+        AND (instrument = 'credit_card' OR regexp_matches(text, '(?i)card|cart[aã]o|rotativ|fatura'))
+        AND NOT regexp_matches(coalesce(text, ''), '{DUE_EVEN_IF_PAID_IN_FULL}'))""",
     # A bank may show either leg of the payment, or both.
     "card_paid": f"""greatest(-sum(amount) FILTER ({IS_CARD_BILL} AND amount < 0),
         sum(amount) FILTER ({IS_CARD_BILL} AND amount > 0))""",

@@ -19,6 +19,8 @@ MAX_SLACK_DAYS = 4
 # What is paid in person, or in varying sums, may be regular by chance for a while.
 CHARGES_TO_BE_SURE = 6
 CHARGES_FOR_A_TWIN = 4  # a real plan may be taken twice by mistake
+# So many plans that begin within a month of one another have been moved here from another card.
+MOVED_AT_ONCE, A_MONTH = 3, "INTERVAL 31 DAYS"
 NEVER_SUBSCRIPTIONS = (
     *("fuel", "rent", "tax", "loan", "cash", "giving", "funeral", "gambling", "bank_fee", "interest", "utilities"),
     *("insurance", "mortgage", "fares", "card_bill", "person", "savings", "own_account", "repairs", "legal"),
@@ -105,8 +107,10 @@ def recurring_payments(con: sql.Connection, history: sql.Table, earlier: sql.Tab
             is_subscription AND is_young AND NOT coalesce(has_forerunner, false) AND NOT EXISTS (
                 FROM earlier AS was WHERE was.is_subscription AND was.customer_id = judged.customer_id
                     AND was.merchant = judged.merchant AND was.streak_start = judged.streak_start
-            ) AS is_new
-        FROM judged
+            ) AND count(*) FILTER (is_subscription) OVER at_once < {MOVED_AT_ONCE} AS is_new
+        FROM judged WINDOW at_once AS (
+            PARTITION BY customer_id ORDER BY streak_start RANGE BETWEEN {A_MONTH} PRECEDING AND {A_MONTH} FOLLOWING
+        )
         """,
         history=history,
         earlier=con.sql(NONE_EARLIER) if earlier is None else earlier,

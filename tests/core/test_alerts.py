@@ -95,6 +95,11 @@ TOLD = {
         + weekly("revolves", [12], -8, category="fees_taxes", description="INTEREST CHARGE", **CARD),
         {"card_revolving"},
     ),
+    "drew_cash": (
+        weekly("drew_cash", range(1, 13), -150, category="card_payment")
+        + weekly("drew_cash", [12], -8, category="fees_taxes", description="CASH ADVANCE INTEREST", **CARD),
+        set(),
+    ),
     "borrows": (
         weekly("borrows", [11, 12], 150, description="PERSONAL LOAN PAYOUT")
         + weekly("borrows", [12], -20, description="LOAN REPAYMENT"),

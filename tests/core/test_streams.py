@@ -53,6 +53,7 @@ SHOPPING = [(f"2025-{m:02d}-{d:02d}", 17 + 3 * d + m, {}) for m in range(1, 7) f
 # Each life, and what is said of it: (month, "new", price, cadence) or (month, "was", the price before).
 PLANS = {
     "plain": (monthly(5, [10, 10, 10, 12, 12]), [(3, "new", 10, "monthly"), (4, "was", 10)]),
+    "moved_here": ([row for n, name in enumerate("ABC") for row in monthly(5 + 9 * n, [9 + n] * 3, merchant=name)], []),
     "among_hundreds": (
         monthly(5, [10] * 4, subcategory="streaming")
         + [row for n in range(200) for row in monthly(9, [100 + n] * 4, subcategory="streaming")],
