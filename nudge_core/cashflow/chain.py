@@ -13,15 +13,8 @@ from nudge_core.numeric.arrays import Array
 UNKNOWN = np.iinfo(np.int64).min
 MAX_WALKS = 100
 FIELDS = (
-    "opening",
-    "closing",
-    "lowest",
-    "lowest_day",
-    "days_below_zero",
-    "unexplained",
-    "total_of_days",
-    "breaks",
-    "misfit",
+    *("opening", "closing", "lowest", "lowest_day", "days_below_zero"),
+    *("unexplained", "total_of_days", "breaks", "misfit"),
 )
 
 
@@ -48,7 +41,7 @@ def _nearest(balance: Array, wanted: int) -> int:
 @njit(cache=True, nogil=True)
 def _links(amount: Array, balance: Array, tenth: int) -> tuple[dict[int, int], dict[int, int]]:
     """By balance: how many more rows lead to it than lead on from it, and the highest that one leads on to."""
-    surplus, following = {UNKNOWN: 0}, {UNKNOWN: UNKNOWN}
+    surplus, following = {UNKNOWN: 0}, {UNKNOWN: UNKNOWN}  # a row without a balance is no end
     for row, after in enumerate(balance):
         if after != UNKNOWN:
             before = after - amount[row]

@@ -53,9 +53,8 @@ def settle_loan_accounts(payments: Payments) -> None:
     rows, verdicts = payments.rows, payments.verdicts
     stated = rows.entries.source["balance"]
     balance = to_units(stated).take(rows.entries.row) if stated.null_count < len(stated) else np.zeros_like(rows.units)
-    is_telling = (
-        (rows.units < 0) & ~rows.is_card & (verdicts.has("interest", "loan", "mortgage") | (balance == rows.units))
-    )
+    is_telling = verdicts.has("interest", "loan", "mortgage") | (balance == rows.units)
+    is_telling &= (rows.units < 0) & ~rows.is_card
     if not is_telling.any():
         return
     at = np.flatnonzero(np.isin(rows.person, rows.person[is_telling], kind="table") & ~rows.is_card)

@@ -20,7 +20,7 @@ MIXED_CASE = r"\p{Lu}.*\p{Ll}|\p{Ll}.*\p{Lu}"
 IDENTIFIER = r"(?i)^((shop|store|merchant|loja|[a-z]{1,2})?[ _-]?[\d_-]+|[\da-f-]{16,}|[a-z]+_[\w-]+)$"
 STATEMENT_MARKS = r"[*#]|\d{5}|\d/\d|  |(?i:\bparc(ela)?\b)"
 FLAGS = ("is_brand", "is_business", "is_person", "is_firm", "is_refund", "is_tidy")
-KINDS = {"confidence": np.int8} | dict.fromkeys(FLAGS, bool)
+DTYPES = {"confidence": np.int8} | dict.fromkeys(FLAGS, bool)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Texts:
     @classmethod
     def from_arrow(cls, rows: pa.Table, table: pa.Table) -> Texts:
         columns = {name: table[name].to_numpy() for name in table.column_names}
-        return cls(rows["of_row"].to_numpy(), pd.DataFrame(columns, dtype=object).astype(KINDS))
+        return cls(rows["of_row"].to_numpy(), pd.DataFrame(columns, dtype=object).astype(DTYPES))
 
 
 def _describe_all(texts: pa.Array, preambles: Preambles) -> tuple[Array, list[Descriptor], Array]:
@@ -99,4 +99,4 @@ def read_texts(merchant: Coded, description: Coded, preambles: Preambles = NONE)
         found, is_tidy = [_combine(names[n], lines[d]) for n, d in zip(name, line, strict=True)], name >= first_tidy
     columns = [*Party._fields, *Descriptor._fields[1:]]
     table = pd.DataFrame([(*each.party, *each[1:]) for each in found], columns=columns, dtype=object)
-    return Texts(of_row, table.assign(is_tidy=is_tidy).astype(KINDS))
+    return Texts(of_row, table.assign(is_tidy=is_tidy).astype(DTYPES))

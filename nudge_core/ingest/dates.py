@@ -18,7 +18,7 @@ MAX_DISTINCT_DAYS = 100_000
 ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 CLOCK = r"(?:T|,? +)(\d{1,2})[:h](\d\d)(?::(\d{1,3}(?:[.,]\d+)?))? ?([AaPp][Mm])? ?(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$"
 MAY_HAVE_OFFSET = r"Z|UTC|GMT|[:h].*[-+]"
-ONE_READING = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%d%b%Y", "%Y-%b-%d", "%d%b%y")
+WITH_A_NAME = ("%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%d-%b-%y", "%d%b%Y", "%Y-%b-%d", "%d%b%y")
 ORDERS = {
     "day first": ("%d-%m-%Y", "%d-%m-%y"),
     "month first": ("%m-%d-%Y", "%m-%d-%y"),
@@ -212,7 +212,7 @@ def _read_day(text: str, order: str) -> date | None:
     if re.fullmatch(r"\d{6}|\d{8}", text):
         text = f"{text[:2]}-{text[2:4]}-{text[4:]}"
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b", "", text)
-    return _parse(_dashed(text), ONE_READING + ORDERS[order])
+    return _parse(text := _dashed(text), WITH_A_NAME if re.search("(?i)[a-z]", text) else ("%Y-%m-%d", *ORDERS[order]))
 
 
 def _parse(text: str, formats: tuple[str, ...]) -> date | None:
