@@ -10,7 +10,7 @@ from nudge_core.enrichment.labels import LABEL, MATCH, SIGN, subcategory_code
 from nudge_core.enrichment.payments import Payments, same_amounts
 from nudge_core.enrichment.trades import DISPUTED
 from nudge_core.numeric.arrays import Array
-from nudge_core.numeric.coded import Coded, Groups
+from nudge_core.numeric.coded import Groups
 from nudge_core.numeric.money import to_units
 
 ADDED_TO_A_LOAN = ("interest", "bank_fee", "tax", "insurance")
@@ -30,7 +30,7 @@ def _has_twin(payments: Payments, at: Array, others: Array) -> Array:
 def _on_a_loan(payments: Payments, at: Array, balance: Array) -> Array:
     """For rows that are all those of their accounts. A loan is paid out, or else charged interest and repaid."""
     rows, verdicts, units = payments.rows, payments.verdicts, payments.rows.units[at]
-    account = Coded.of(rows.entries.source["account_id"]).take(rows.entries.row[at]).or_else(rows.feed.take(at))
+    account = rows.entries.coded("account_id").take(at).or_else(rows.feed.take(at))
     accounts = Groups(rows.entries.customer.take(at), account)
     is_paid_out = (units < 0) & (balance == units)
     is_paid_out[is_paid_out] = _has_twin(payments, at[is_paid_out], at[units > 0])

@@ -118,7 +118,7 @@ def read_dates(
     days, how = _read_days({row["day"]: Seen(row["n"], row["first"]) for row in seen}, column, date_format)
     day = lookup(day_text, {spelling: str(day) for spelling, day in days.items()})
     clock = f"regexp_extract(text, '{CLOCK}', ['hour', 'minute', 'second', 'half', 'offset'])"
-    shown = f"({day}::VARCHAR::DATE::TIMESTAMP + to_seconds({_seconds('text', 'clock')}))"
+    shown = f"({day}::VARCHAR::DATE::TIMESTAMP + to_seconds({_seconds()}))"
     offset = "regexp_replace(clock.offset, 'UTC|GMT', 'Z')"
     instant = f"if(clock.offset <> '', try_cast(shown::VARCHAR || {offset} AS TIMESTAMPTZ), NULL)"
 
@@ -161,12 +161,12 @@ def _with_english_months(con: sql.Connection, rows: sql.Table, text: str, column
     return text
 
 
-def _seconds(text: str, clock: str) -> str:
-    """Since midnight: by the clock, or else by the fraction of a spreadsheet's day."""
-    hour, minute = f"try_cast({clock}.hour AS INTEGER)", f"try_cast({clock}.minute AS INTEGER)"
-    hour_of_day = f"CASE upper({clock}.half) WHEN '' THEN {hour} WHEN 'AM' THEN {hour} % 12 ELSE {hour} % 12 + 12 END"
-    second = f"coalesce(try_cast(replace({clock}.second, ',', '.') AS DOUBLE), 0)"
-    fraction = rf"try_cast('0.' || regexp_extract({text}, '^\d{{5}}[.,](\d+)$', 1) AS DOUBLE)"
+def _seconds() -> str:
+    """SQL for the time since midnight: by `clock`, or else by the fraction of a spreadsheet's day in `text`."""
+    hour, minute = "try_cast(clock.hour AS INTEGER)", "try_cast(clock.minute AS INTEGER)"
+    hour_of_day = f"CASE upper(clock.half) WHEN '' THEN {hour} WHEN 'AM' THEN {hour} % 12 ELSE {hour} % 12 + 12 END"
+    second = "coalesce(try_cast(replace(clock.second, ',', '.') AS DOUBLE), 0)"
+    fraction = r"try_cast('0.' || regexp_extract(text, '^\d{5}[.,](\d+)$', 1) AS DOUBLE)"
     return f"""CASE WHEN {hour} IS NULL THEN round(86400 * coalesce({fraction}, 0))
         WHEN {hour} < 24 AND {minute} < 60 AND {second} < 61 THEN 3600 * {hour_of_day} + 60 * {minute} + {second} END"""
 
@@ -212,7 +212,8 @@ def _read_day(text: str, order: str) -> date | None:
     if re.fullmatch(r"\d{6}|\d{8}", text):
         text = f"{text[:2]}-{text[2:4]}-{text[4:]}"
     text = re.sub(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b", "", text)
-    return _parse(text := _dashed(text), WITH_A_NAME if re.search("(?i)[a-z]", text) else ("%Y-%m-%d", *ORDERS[order]))
+    formats = WITH_A_NAME if re.search("(?i)[a-z]", text) else ("%Y-%m-%d", *ORDERS[order])
+    return _parse(_dashed(text), formats)
 
 
 def _parse(text: str, formats: tuple[str, ...]) -> date | None:

@@ -92,7 +92,8 @@ class Intake:
 
     def _read(self, files: list[SourceFile]) -> list[Staged]:
         def read(each: tuple[SourceFile, Staged | None]) -> Staged:
-            file, staged = each[0], each[1] or each[0].stage(self.con)
+            file, from_elsewhere = each
+            staged = from_elsewhere or file.stage(self.con)
             if file.origin.signature != staged.signature:
                 shutil.rmtree(file.folder, ignore_errors=True)
                 raise SourceError(f"{staged.name} changed while it was read. Run again once it is whole.")
@@ -100,8 +101,9 @@ class Intake:
 
         found, at_once = [], SMALL_FILES_AT_ONCE if all(file.is_small for file in files) else 1
         for batch in batched(zip(files, self.elsewhere(files), strict=True), at_once, strict=False):
-            for file in (file for file, staged in batch if staged is None):
-                self.progress(f"Reading {file.staged.name}")
+            for file, from_elsewhere in batch:
+                if from_elsewhere is None:
+                    self.progress(f"Reading {file.staged.name}")
             found += in_threads(read, batch)
         return found
 
